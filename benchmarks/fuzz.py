@@ -13,13 +13,13 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["crossfix"]):
-    from crossfix import events
     from crossfix.actions import get_format
     from crossfix.actions.base import Action
     from crossfix.agent.state import State
-    from crossfix.errors import InputError
-    from crossfix.messages import Message, Reply, ToolCall
-    from crossfix.text import printable
+    from crossfix.core import events
+    from crossfix.core.errors import InputError
+    from crossfix.core.messages import Message, Reply, ToolCall
+    from crossfix.core.text import printable
     from crossfix.tracing.line_report import Filter, line_report
     from crossfix.tracing.probing import Query
     from crossfix.tracing.records import Reader, Recording

@@ -29,7 +29,7 @@ async def serve():
 
 async def crossfix_client(url, stack):
     from crossfix.config.model import ModelConfig
-    from crossfix.messages import Message
+    from crossfix.core.messages import Message
     from crossfix.models import Caller, Request, open_model
 
     model = await stack.enter_async_context(open_model(ModelConfig(base_url=url), print))
@@ -69,7 +69,7 @@ async def measure(client, url):
 
 def parse_ms(text):
     from crossfix.actions import get_format
-    from crossfix.messages import Message, Reply
+    from crossfix.core.messages import Message, Reply
 
     reply, times = Reply(message=Message(role="assistant", content=text)), []
     for _ in range(3):

@@ -10,8 +10,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from crossfix.pipeline import provenance
-from crossfix.pipeline.launch import make_plan
+from crossfix.research.pipeline import provenance
+from crossfix.research.pipeline.launch import make_plan
 from tests.benchmarks.tasks import record, write_lines
 
 PIPELINE = """\

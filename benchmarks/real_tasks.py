@@ -15,7 +15,7 @@ from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
 
-from crossfix.benchmarks.folder import BenchmarkFolder
+from crossfix.research.benchmarks.folder import BenchmarkFolder
 from tests.benchmarks import real
 from tests.benchmarks.tasks import ONE_PHASE, run_crossfix, write_lines
 from tests.scripted import ScriptedServer

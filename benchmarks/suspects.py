@@ -17,11 +17,10 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from crossfix.patches import File
-from crossfix.patches.changes import PLAIN
-from crossfix.suites.suite import build_suite
+from crossfix.testing.suite import build_suite
 from crossfix.tracing.brief import SHOWN, run_cases
 from crossfix.tracing.ranking import rank
+from crossfix.workspace.changes import PLAIN, File
 from tests.benchmarks import real
 from tests.tracing.sandboxed import workspace
 

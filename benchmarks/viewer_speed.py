@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import psutil
 
-from crossfix.runs import RunFolder
+from crossfix.runs.folder import RunFolder
 from tests.browser import open_page
 from tests.viewer.large import write_benchmark, write_run
 

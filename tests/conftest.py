@@ -8,8 +8,8 @@ from hypothesis import settings
 
 from crossfix import repair
 from crossfix.config import Layer, load_config
-from crossfix.runs import RunFolder
-from crossfix.task import Task
+from crossfix.core.task import Task
+from crossfix.runs.folder import RunFolder
 from tests.example import ISSUE, make_repo
 from tests.scripted import ScriptedServer
 

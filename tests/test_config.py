@@ -1,7 +1,7 @@
 import pytest
 
 from crossfix.config import Layer, assignment_layer, file_layer, load_config
-from crossfix.errors import InputError
+from crossfix.core.errors import InputError
 
 
 def with_settings(*assignments):

@@ -14,11 +14,11 @@ from pathlib import Path
 import pytest
 import typer
 
-from crossfix import settings
 from crossfix.cli.main import build_app
 from crossfix.config import file_layer, read_yaml
-from crossfix.pipeline.file import read_pipeline
+from crossfix.config.layers import resolve
 from crossfix.repair.demo import DEMO, make_example
+from crossfix.research.pipeline.file import read_pipeline
 from tests import needs
 from tests.scripted import DONE, Say
 
@@ -88,9 +88,9 @@ def test_its_settings_load(page, tmp_path):
             if file.name == "pipeline.yaml":
                 assert read_pipeline(file)
             elif file.name == "config.yaml":
-                assert settings.resolve(None, None, [file_layer(file)])
+                assert resolve(None, None, [file_layer(file)])
             else:
-                assert settings.resolve(tmp_path, None, [])
+                assert resolve(tmp_path, None, [])
 
 
 @every_page

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crossfix.errors import InputError
-from crossfix.events import Acted, EventLog, Interrupted, read_events
-from crossfix.files import read_beneath
-from crossfix.text import printable
+from crossfix.core.errors import InputError
+from crossfix.core.events import Acted, EventLog, Interrupted, read_events
+from crossfix.core.files import read_beneath
+from crossfix.core.text import printable
 
 
 @given(st.lists(st.text(), min_size=1, max_size=5), st.data())

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from crossfix.api import Run, apply, fix, load_run, select
+    from crossfix.core.errors import CrossfixError, InputError
     from crossfix.delivery import Delivery, DeliveryError
-    from crossfix.errors import CrossfixError, InputError
-    from crossfix.forges import Issue
+    from crossfix.delivery.forges import Issue
     from crossfix.repair import Observer
     from crossfix.selection import rank
 else:
@@ -23,11 +23,11 @@ else:
 
 
 _HOMES = {
-    "CrossfixError": "errors",
-    "InputError": "errors",
+    "CrossfixError": "core.errors",
+    "InputError": "core.errors",
     "Delivery": "delivery",
     "DeliveryError": "delivery",
-    "Issue": "forges",
+    "Issue": "delivery.forges",
     "Observer": "repair",
     "rank": "selection",
 }

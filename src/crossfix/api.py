@@ -6,13 +6,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from crossfix import settings
 from crossfix.config import Config, Layer, file_layer
-from crossfix.delivery import Delivery, Wishes
-from crossfix.errors import InputError
-from crossfix.forges import Issue, read_issue
-from crossfix.runs import RunFolder, RunRecord, Status
-from crossfix.task import Task, UserTest
+from crossfix.config.layers import resolve
+from crossfix.core.errors import InputError
+from crossfix.core.task import Task, UserTest
+from crossfix.delivery import Delivery, DeliveryOptions
+from crossfix.delivery.forges import Issue, read_issue
+from crossfix.runs.folder import RunFolder, RunRecord, Status
+from crossfix.runs.index import find_run, new_run_folder, remember_run
 
 if TYPE_CHECKING:
     from crossfix.agent.context import Observer
@@ -53,15 +54,12 @@ class Run:
 
     @property
     def selection(self) -> "Selection | None":
-        from crossfix.selection import Selection
-
-        file = self.folder.selection
-        return Selection.model_validate_json(file.read_bytes()) if file.exists() else None
+        return self.folder.read_selection()
 
 
 def load_run(run: StrPath | None = None) -> Run:
     """By its folder or its name. None is the latest."""
-    folder = RunFolder(settings.find_run(run))
+    folder = RunFolder(find_run(run))
     return Run(folder, folder.read())
 
 
@@ -88,7 +86,7 @@ async def fix(
     from crossfix import repair
 
     observer, repo = observer or _silent(), Path(repo).resolve()
-    wishes = Wishes(apply, branch, pr, remote, base)
+    wishes = DeliveryOptions(apply, branch, pr, remote, base)
     resolved = _configure(repo, config, preset, k=k, name=model, base_url=base_url)
     task = await _task(issue, repo, failing, tests, observer.notify)
     if wishes:
@@ -148,7 +146,7 @@ async def apply(
     from crossfix.delivery.chosen import choose
     from crossfix.delivery.plan import deliver, prepare
 
-    wishes = Wishes(branch is None and not pr, branch, pr, remote, base)
+    wishes = DeliveryOptions(branch is None and not pr, branch, pr, remote, base)
     loaded = load_run(run.path if isinstance(run, Run) else run)
     chosen = choose(loaded.folder, None if candidate is None else str(candidate))
     task = chosen.task.model_copy(update={"repo": Path(repo).resolve()} if repo else {})
@@ -168,8 +166,8 @@ def _silent() -> "Observer":
 
 def _folder(out: StrPath | None, repo: Path) -> RunFolder:
     if not out:
-        return RunFolder(settings.new_run_folder(repo))
-    settings.remember_run(Path(out), repo)
+        return RunFolder(new_run_folder(repo))
+    remember_run(Path(out), repo)
     return RunFolder(Path(out).resolve())
 
 
@@ -184,7 +182,7 @@ def _configure(
             raise InputError("a whole Config leaves no room for `model`, `base_url`, `k`, `preset`")
         return config
     own = file_layer(Path(config)) if isinstance(config, StrPath) else Layer("config", config or {})
-    return settings.resolve(repo, preset, [own, Layer("arguments", named)])
+    return resolve(repo, preset, [own, Layer("arguments", named)])
 
 
 async def _task(

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from crossfix.actions import FORMATS, Action, FormatError, get_format, visible_text
-from crossfix.errors import InputError
-from crossfix.messages import Message, Reply, ToolCall
+from crossfix.core.errors import InputError
+from crossfix.core.messages import Message, Reply, ToolCall
 from tests import needs
 
 TEXT_FORMATS = [name for name in FORMATS if name != "native"]

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import pytest
 
-from crossfix import events
+from crossfix.core import events
 from tests.example import ISSUE, repair
 from tests.scripted import DONE
 

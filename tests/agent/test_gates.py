@@ -3,8 +3,8 @@
 import pytest
 
 from crossfix.agent.excerpts import excerpt
-from crossfix.errors import InputError
-from crossfix.task import UserTest
+from crossfix.core.errors import InputError
+from crossfix.core.task import UserTest
 from tests.example import (
     BREAKS_SUB,
     BUG_TEST,

@@ -4,8 +4,8 @@ from itertools import count, pairwise
 
 import pytest
 
-from crossfix import events
 from crossfix.config import load_config
+from crossfix.core import events
 from tests.example import RIGHT, repair
 from tests.scripted import DONE, FORMATS, Refuse, Say
 

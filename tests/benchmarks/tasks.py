@@ -6,10 +6,10 @@ import os
 import subprocess
 import sys
 
-from crossfix.benchmarks.enrolment import Selected, enrol
-from crossfix.benchmarks.folder import BenchmarkFolder
-from crossfix.benchmarks.subset import Shard, Subset
-from crossfix.benchmarks.terms import Terms
+from crossfix.research.benchmarks.enrolment import Selected, enrol
+from crossfix.research.benchmarks.folder import BenchmarkFolder
+from crossfix.research.benchmarks.subset import Shard, Subset
+from crossfix.research.benchmarks.terms import Terms
 
 BUGGY = "def add(a, b):\n    return a - b\n\n\ndef double(a):\n    return 2 * a\n"
 FIXED = BUGGY.replace("a - b", "a + b")

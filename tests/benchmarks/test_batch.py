@@ -9,7 +9,7 @@ from collections import Counter
 
 import pytest
 
-from crossfix.benchmarks.folder import BenchmarkFolder
+from crossfix.research.benchmarks.folder import BenchmarkFolder
 from tests.benchmarks import tasks
 from tests.benchmarks.tasks import ONE_PHASE, read_lines, record, write_lines
 from tests.scripted import DONE, Refuse

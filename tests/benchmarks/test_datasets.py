@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from crossfix.benchmarks import datasets
-from crossfix.benchmarks.subset import Shard, Subset
-from crossfix.errors import InputError
+from crossfix.core.errors import InputError
+from crossfix.research.benchmarks import datasets
+from crossfix.research.benchmarks.subset import Shard, Subset
 from tests import needs
 from tests.benchmarks.tasks import write_lines
 

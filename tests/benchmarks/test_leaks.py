@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from crossfix.benchmarks.checkouts import disarm
-from crossfix.benchmarks.folder import BenchmarkFolder
+from crossfix.research.benchmarks.checkouts import disarm
+from crossfix.research.benchmarks.folder import BenchmarkFolder
 from tests import needs
 from tests.benchmarks import images, real, tasks
 from tests.benchmarks.images import CANARY

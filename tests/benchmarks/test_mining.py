@@ -2,9 +2,9 @@ from contextlib import closing
 
 import pytest
 
-from crossfix.benchmarks.mining import Mining, mine
-from crossfix.benchmarks.workers import Watcher
 from crossfix.config import load_config
+from crossfix.research.benchmarks.mining import Mining, mine
+from crossfix.research.benchmarks.workers import Watcher
 from tests import needs
 from tests.benchmarks import tasks
 from tests.benchmarks.tasks import FIXED, NEW_TESTS, commit, read_lines

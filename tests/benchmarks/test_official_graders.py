@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from crossfix.benchmarks.folder import BenchmarkFolder
+from crossfix.research.benchmarks.folder import BenchmarkFolder
 from tests import needs
 from tests.benchmarks import images, tasks
 from tests.benchmarks.images import JAVA, JAVA_FILE, JAVA_GOLD

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from crossfix import events
-from crossfix.export import atif, mini
-from crossfix.export.write import write_trajectories
-from crossfix.runs import RunFolder
+from crossfix.core import events
+from crossfix.runs.folder import RunFolder
+from crossfix.viewer import atif, mini
+from crossfix.viewer.export import write_trajectories
 from tests import example, needs
 from tests.scripted import DONE, Say
 from tests.viewer import large, runs

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 from aiohttp import web
 
 from crossfix.config.model import ModelConfig
-from crossfix.messages import Message
+from crossfix.core.messages import Message
 from crossfix.models import Caller, Request, open_model
 
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from crossfix.actions import get_format
-from crossfix.messages import Message
+from crossfix.core.messages import Message
 from tests.models.mock import Mock, error, in_turn, prompt, stream
 
 NATIVE = get_format("native")

@@ -7,7 +7,7 @@ from email.utils import formatdate
 import pytest
 from aiohttp import web
 
-from crossfix.errors import InputError, ServerError
+from crossfix.core.errors import InputError, ServerError
 from crossfix.models.failures import from_response
 from tests.models.mock import Mock, delta, error, in_turn, prompt, says, stream, trickle
 

@@ -2,7 +2,7 @@ import pytest
 from pydantic import ValidationError
 
 from crossfix.config.model import ModelConfig
-from crossfix.errors import InputError, ServerError
+from crossfix.core.errors import InputError, ServerError
 from crossfix.models import open_model
 from crossfix.models.keys import Credentials
 from tests.models.mock import Mock, error, prompt

@@ -4,7 +4,7 @@ import pytest
 
 from crossfix.actions import FORMATS
 from crossfix.config.model import Prices
-from crossfix.errors import InputError
+from crossfix.core.errors import InputError
 from crossfix.models.profiles import find_profile, profiles
 
 NAMES = {

@@ -2,8 +2,8 @@
 
 import json
 
-from crossfix import events
-from crossfix.messages import Usage
+from crossfix.core import events
+from crossfix.core.messages import Usage
 from tests import needs
 from tests.example import ISSUE
 from tests.models import smollm

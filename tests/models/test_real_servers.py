@@ -4,7 +4,7 @@ import pytest
 
 from crossfix.actions import FORMATS, Action
 from crossfix.config.model import ModelConfig
-from crossfix.errors import ContextOverflow
+from crossfix.core.errors import ContextOverflow
 from crossfix.models import open_model
 from tests import needs
 from tests.models import smollm

@@ -14,7 +14,7 @@ import pytest
 from aiohttp import web
 
 from crossfix.config.model import ModelConfig
-from crossfix.errors import InputError, ServerError
+from crossfix.core.errors import InputError, ServerError
 from crossfix.models import open_model, serving
 from crossfix.models.serving import gguf
 from crossfix.models.serving.machine import GIB, Machine, inspect_machine

@@ -3,8 +3,8 @@
 import pytest
 from aiohttp import web
 
-from crossfix.errors import ContextOverflow, ServerError
-from crossfix.messages import Message
+from crossfix.core.errors import ContextOverflow, ServerError
+from crossfix.core.messages import Message
 from tests.models.mock import Mock, error, prompt, says, stream
 
 CALLER = prompt().caller

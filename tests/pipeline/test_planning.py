@@ -6,12 +6,12 @@ import pytest
 import yaml
 
 from crossfix.config import Config, Layer, load_config
-from crossfix.errors import InputError
-from crossfix.pipeline import actions, provenance, serving, workflow
-from crossfix.pipeline.cluster import SHIPPED, load_cluster
-from crossfix.pipeline.file import STAGES
-from crossfix.pipeline.launch import make_plan
-from crossfix.pipeline.work import Work, as_layer
+from crossfix.core.errors import InputError
+from crossfix.research.pipeline import actions, provenance, serving, workflow
+from crossfix.research.pipeline.cluster import SHIPPED, load_cluster
+from crossfix.research.pipeline.file import STAGES
+from crossfix.research.pipeline.launch import make_plan
+from crossfix.research.pipeline.work import JobContext, as_layer
 from tests import needs
 from tests.benchmarks.tasks import record, write_lines
 from tests.pipeline.sweeps import EXAMPLES
@@ -162,8 +162,8 @@ def test_a_site_profile_extends_a_shipped_one(plan, tmp_path):
 @pytest.mark.parametrize("dataset", ["lite", "verified"])
 def test_the_hosted_grader_is_told_the_dataset(plan, monkeypatch, dataset):
     made, commands = plan(dataset=dataset, grade={"grader": "sb-cli"}), []
-    monkeypatch.setattr(Work, "run", lambda _, command, lenient: commands.append(command))
-    actions.grade(Work(made, Path("plan.json"), made.jobs(made.steps["bench/01"])[-1]))
+    monkeypatch.setattr(JobContext, "run", lambda _, command, lenient: commands.append(command))
+    actions.grade(JobContext(made, Path("plan.json"), made.jobs(made.steps["bench/01"])[-1]))
     assert f"--subset=swe-bench_{dataset}" in commands[0]
 
 

@@ -11,7 +11,7 @@ import psutil
 import pytest
 import yaml
 
-from crossfix.training.data import read_rows
+from crossfix.research.training.data import read_rows
 from tests import needs
 from tests.benchmarks.tasks import make_dataset
 from tests.pipeline.sweeps import EXAMPLES, PIPELINE, ran, read, script, task_of, write_pipeline

@@ -3,8 +3,8 @@
 import json
 import socket
 
-from crossfix.events import Replied, read_events
-from crossfix.pipeline.file import STAGES
+from crossfix.core.events import Replied, read_events
+from crossfix.research.pipeline.file import STAGES
 from tests import needs
 from tests.pipeline.sweeps import ran, read, script, write_pipeline
 from tests.training import tiny

@@ -12,10 +12,11 @@ from collections import Counter
 import psutil
 import pytest
 
-from crossfix import events, repair
-from crossfix.errors import InputError
-from crossfix.files import remove
-from crossfix.runs import RunFolder
+from crossfix import repair
+from crossfix.core import events
+from crossfix.core.errors import InputError
+from crossfix.core.files import remove
+from crossfix.runs.folder import RunFolder
 from tests import needs
 from tests.example import BUG_TEST, ISSUE, REGRESSION_TEST, RIGHT
 from tests.scripted import DONE, Refuse

@@ -8,8 +8,8 @@ import sys
 import pytest
 from markdown_it import MarkdownIt
 
-from crossfix.errors import InputError
-from crossfix.stats.request import Source
+from crossfix.core.errors import InputError
+from crossfix.research.stats.request import Source
 from tests import needs
 from tests.browser import LAPTOP, PHONE, needs_browser, open_page, scrolls_sideways
 from tests.stats.samples import paper_request, report_on, write_folder, write_table
@@ -20,7 +20,7 @@ FORMULA = "=HYPERLINK(1);=2"
 
 
 def write(report, out):
-    from crossfix.report.write import write_report
+    from crossfix.research.report.write import write_report
 
     return write_report(report, out)
 
@@ -74,7 +74,7 @@ def test_bad_input_is_one_line(tmp_path):
 
 
 def test_pages_need_no_extra():
-    code = "import sys, crossfix.report.html, crossfix.cli.report; print('numpy' in sys.modules)"
+    code = "import sys, crossfix.research.report.html, crossfix.cli.report; print('numpy' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
 
 
@@ -133,7 +133,7 @@ def test_markup_stays_text_on_the_page(hostile):
 @needs_browser
 @needs.shared("paper/tables")
 def test_the_papers_page(tmp_path):
-    from crossfix.stats.analysis import analyse
+    from crossfix.research.stats.analysis import analyse
 
     with open_page(write(analyse(paper_request()), tmp_path), LAPTOP) as page:
         assert "374/500" in page.inner_text("header")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from crossfix.errors import InputError
+from crossfix.core.errors import InputError
 from crossfix.sandboxes import Mount
 from tests.sandboxes.rig import says, write
 

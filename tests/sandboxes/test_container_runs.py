@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from crossfix.runs import RunFolder
+from crossfix.runs.folder import RunFolder
 from tests import needs
 from tests.example import ISSUE, repair
 from tests.sandboxes.rig import eventually, write

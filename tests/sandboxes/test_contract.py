@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from crossfix.errors import SandboxError
+from crossfix.core.errors import SandboxError
 from crossfix.sandboxes import Mount
 from crossfix.sandboxes.output import KEPT_BYTES
 from tests.sandboxes.rig import eventually, says, write

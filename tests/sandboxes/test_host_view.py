@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from crossfix.errors import SandboxError
+from crossfix.core.errors import SandboxError
 from crossfix.sandboxes import Mount, Overlay
 from tests import needs
 from tests.sandboxes.rig import says, write

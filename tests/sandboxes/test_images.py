@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from crossfix.errors import InputError, SandboxError
+from crossfix.core.errors import InputError, SandboxError
 from crossfix.sandboxes import containers, copy_out, pull
 from tests import needs
 from tests.sandboxes.rig import Rig, says, write

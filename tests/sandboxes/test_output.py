@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from crossfix.sandboxes.output import Capture, Scanner
+from crossfix.sandboxes.output import OutputBuffer, Scanner
 
 TOKEN = b"\x1eab"
 noise = st.lists(st.sampled_from([b"\x1e", b"a", b"b", b"\n", b" 0"])).map(b"".join)
@@ -25,7 +25,7 @@ def test_a_token_is_found_however_the_stream_is_cut(output, late, size):
 @seeded
 @given(st.lists(st.binary(max_size=12)))
 def test_a_capture_keeps_all_or_the_two_ends(chunks):
-    capture, whole = Capture(kept=10), b"".join(chunks)
+    capture, whole = OutputBuffer(kept=10), b"".join(chunks)
     for chunk in chunks:
         capture.add(chunk)
     ends = b"%s\n[... %d bytes omitted ...]\n%s" % (whole[:5], len(whole) - 10, whole[-5:])

@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
-from crossfix import programs
-from crossfix.errors import InfrastructureError
+from crossfix.core import programs
+from crossfix.core.errors import InfrastructureError
 from tests import needs
 from tests.sandboxes.rig import Rig, write
 

@@ -2,10 +2,10 @@ import pytest
 
 from crossfix import repair
 from crossfix.config import Layer, load_config
+from crossfix.core.task import Task, UserTest
 from crossfix.models import open_model
-from crossfix.runs import RunFolder
+from crossfix.runs.folder import RunFolder
 from crossfix.selection import Selection, rank
-from crossfix.task import Task, UserTest
 from tests.example import ISSUE
 from tests.selection.pool import write_pool
 

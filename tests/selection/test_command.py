@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from crossfix.errors import InputError
+from crossfix.core.errors import InputError
 from crossfix.selection.sources import name_sources
 from tests.example import FIXED, ISSUE, git, write
 from tests.selection.pool import (

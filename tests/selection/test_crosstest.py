@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from crossfix import repair
-from crossfix.errors import SandboxError
-from crossfix.runs import RunFolder
-from crossfix.suites import Judge
+from crossfix.core.errors import SandboxError
+from crossfix.runs.folder import RunFolder
+from crossfix.testing import Judge
 from tests import needs
 from tests.example import FIXED
 from tests.selection.pool import (

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from crossfix.errors import InputError
+from crossfix.core.errors import InputError
 from crossfix.selection import rank, read_matrix
 from crossfix.selection.ranking import preset_config, ties
 from crossfix.selection.votes import Votes

@@ -7,7 +7,7 @@ import shlex
 import pytest
 
 from crossfix import repair
-from crossfix.runs import RunFolder
+from crossfix.runs.folder import RunFolder
 from tests import example, needs
 from tests.scripted import DONE, GIVEUP, Refuse
 from tests.selection.pool import (
@@ -106,7 +106,9 @@ async def test_it_is_asked_only_about_a_tie(select, server, pool, preset):
 async def test_it_resumes_where_it_was_stopped(select, server, tmp_path):
     job = asyncio.create_task(select(TIE, referee=referee(server, SEPARATES, "sleep 99", DONE)))
     run = RunFolder(tmp_path / "run-default")
-    while not any(getattr(e, "command", "") == "sleep 99" for e in run.candidate(0).events()):
+    while not any(
+        getattr(e, "command", "") == "sleep 99" for h in run.hearings() for e in h.events()
+    ):
         assert not job.done()
         await asyncio.sleep(0.02)
     job.cancel()
@@ -164,4 +166,4 @@ async def test_a_second_wave_is_held_to_the_first_hearings_test(fix, server):
         ["02", "05"],
         "alike",
     )
-    assert (len(run.referees()), run.read().referee.turns) == (2, 3)
+    assert (len(run.hearings()), run.read().referee.turns) == (2, 3)

@@ -3,15 +3,15 @@
 import csv
 import json
 
-from crossfix import events
-from crossfix.benchmarks.folder import BenchmarkFolder, Results, TaskResult, Verdict
 from crossfix.config import load_config
 from crossfix.config.agent import END
-from crossfix.messages import Message, Reply, Usage
-from crossfix.runs import RunRecord
+from crossfix.core import events
+from crossfix.core.messages import Message, Reply, Usage
+from crossfix.core.task import Task
+from crossfix.research.benchmarks.folder import BenchmarkFolder, Grade, Grades, TaskResult
+from crossfix.research.stats.request import ReportRequest, Source
+from crossfix.runs.folder import RunRecord
 from crossfix.selection import Matrix
-from crossfix.stats.request import Request, Source
-from crossfix.task import Task
 from tests.needs import SHARED
 
 PAPER = SHARED / "paper" / "tables"
@@ -21,7 +21,7 @@ PATCH = "diff --git a/x b/x\n--- a/x\n+++ b/x\n@@ -1,2 +1,3 @@\n keep\n--- a com
 
 def paper_request():
     more = ("tts_per_instance_outcomes", "tts_patch_diversity", "qwen_consensus_per_instance")
-    return Request(
+    return ReportRequest(
         sources=[Source(PAPER / "instances.csv")],
         system="20260326_kozuchi-mini-swe-agent_qwen3.5-27b",
         columns=[PAPER / f"{name}.csv" for name in more],
@@ -32,10 +32,10 @@ def paper_request():
 
 
 def report_on(*sources, **options):
-    from crossfix.stats.analysis import analyse
+    from crossfix.research.stats.analysis import analyse
 
     report = analyse(
-        Request([s if isinstance(s, Source) else Source(s) for s in sources], **options)
+        ReportRequest([s if isinstance(s, Source) else Source(s) for s in sources], **options)
     )
     return json.loads(json.dumps(report, allow_nan=False))
 
@@ -89,12 +89,12 @@ def write_folder(path, tasks, *, calls=10, language=None, program="cat"):
     for n, (task, grades) in enumerate(tasks.items()):
         info = {"repo": f"org/r{n % 2}", "created_at": f"{2020 + n % 2}-05-01T00:00:00Z"}
         if grades is None:
-            results[task] = TaskResult(**info, verdict=Verdict(outcome="MISSING_ARTEFACT"))
+            results[task] = TaskResult(**info, verdict=Grade(outcome="MISSING_ARTEFACT"))
             continue
         right = {f"{number:02}": grade == "1" for number, grade in enumerate(grades, 1)}
         _write_run(folder.run(task), right, calls + n, program)
         verdicts = {
-            name: Verdict(outcome="RESOLVED" if is_right else "WRONG_FIX")
+            name: Grade(outcome="RESOLVED" if is_right else "WRONG_FIX")
             for name, is_right in right.items()
         }
         results[task] = TaskResult(
@@ -106,9 +106,7 @@ def write_folder(path, tasks, *, calls=10, language=None, program="cat"):
             candidates=verdicts,
         )
     resolved = [task for task, result in results.items() if result.verdict.resolved]
-    graded = Results(
-        dataset="d", system="model", total=len(tasks), resolved=resolved, tasks=results
-    )
+    graded = Grades(dataset="d", system="model", total=len(tasks), resolved=resolved, tasks=results)
     folder.results_file.write_text(graded.model_dump_json())
     return path
 

@@ -85,11 +85,13 @@ COLUMNS = (
 
 @pytest.mark.parametrize("seed", range(16))
 def test_any_sparse_table_gives_a_report_in_every_format(tmp_path, monkeypatch, capsys, seed):
-    from crossfix.report.terminal import print_summary
-    from crossfix.report.write import write_report
+    from crossfix.research.report.terminal import print_summary
+    from crossfix.research.report.write import write_report
 
     if seed > 3:
-        monkeypatch.setattr("crossfix.report.plots.draw", lambda plot: "")  # Drawing is slow.
+        monkeypatch.setattr(
+            "crossfix.research.report.plots.draw", lambda plot: ""
+        )  # Drawing is slow.
     rng = random.Random(seed)
     size = rng.choice([1, 2, 3, 6, 50])
 

@@ -3,10 +3,10 @@
 import pytest
 from pytest import approx
 
-from crossfix import events
-from crossfix.errors import InputError
-from crossfix.stats.request import Source
-from crossfix.stats.trajectory import read_trajectory, walk
+from crossfix.core import events
+from crossfix.core.errors import InputError
+from crossfix.research.stats.request import Source
+from crossfix.research.stats.trajectory import read_trajectory, walk
 from tests import needs
 from tests.stats.samples import CONFIG, hand_over, report_on, trajectory, turn, write_folder
 

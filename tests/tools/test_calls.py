@@ -1,6 +1,6 @@
 from crossfix.config import load_config
-from crossfix.runs import RunFolder
-from crossfix.task import Task
+from crossfix.core.task import Task
+from crossfix.runs.folder import RunFolder
 from crossfix.workspace import open_workspace
 
 

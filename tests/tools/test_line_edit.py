@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crossfix.tools.calls import ToolError
-from crossfix.tools.line_edit import apply, parse
+from crossfix.workspace.line_edit import apply, parse
+from crossfix.workspace.session import ToolError
 from tests.example import repair
 from tests.scripted import DONE
 

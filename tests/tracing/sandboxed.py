@@ -8,8 +8,8 @@ from pathlib import Path
 
 from crossfix import tracing
 from crossfix.config import Layer, load_config
-from crossfix.runs import RunFolder
-from crossfix.task import Task
+from crossfix.core.task import Task
+from crossfix.runs.folder import RunFolder
 from crossfix.workspace import open_workspace
 from tests.example import make_repo
 

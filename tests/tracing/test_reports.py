@@ -7,18 +7,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crossfix.tools.calls import ToolError
 from crossfix.tracing import wording
 from crossfix.tracing.arguments import parse
 from crossfix.tracing.brief import widen
 from crossfix.tracing.caller_report import caller_report
-from crossfix.tracing.folding import Rounds, fold
+from crossfix.tracing.folding import LoopRounds, fold
 from crossfix.tracing.history import rebuild
 from crossfix.tracing.line_report import Filter, line_report
 from crossfix.tracing.probing import Query
-from crossfix.tracing.project import Project
+from crossfix.tracing.project import SourceFiles
 from crossfix.tracing.ranking import Case, rank
 from crossfix.tracing.records import Arrival, Event, Reader, Recording
+from crossfix.workspace.session import ToolError
 
 SMALL = st.integers(0, 6)
 TEXT = st.text(max_size=8) | st.sampled_from(["\x1b[2J\r\n" * 200, "x" * 3000, "<import>"])
@@ -31,7 +31,7 @@ EVENTS = st.builds(
     values=VALUES,
 )
 STACKS = st.lists(st.tuples(st.sampled_from(["/r/a.py", "b.py"]) | TEXT, SMALL, TEXT), max_size=30)
-PROJECT = Project("/r", ["a.py", "src/main/java/shop/Cart.java"])
+PROJECT = SourceFiles("/r", ["a.py", "src/main/java/shop/Cart.java"])
 
 
 def run_of(lines):
@@ -40,7 +40,7 @@ def run_of(lines):
 
 def folded(lines):
     return [
-        f"+{item.count}" if isinstance(item, Rounds) else item.line
+        f"+{item.count}" if isinstance(item, LoopRounds) else item.line
         for item in fold(rebuild(run_of(lines), 1)[0].steps)
     ]
 

@@ -5,9 +5,8 @@ import json
 import pytest
 
 from crossfix import tracing
-from crossfix.patches import File
-from crossfix.patches.changes import PLAIN
-from crossfix.suites.suite import build_suite
+from crossfix.testing.suite import build_suite
+from crossfix.workspace.changes import PLAIN, File
 from tests import needs
 from tests.tracing.sandboxed import PYTHON_ON_PATH, repository, sandbox, workspace
 from tests.tracing.toolchains import installed, toolchain

@@ -1,8 +1,8 @@
 """Candidates' logs and graded folders, written without running an agent."""
 
-from crossfix import events
-from crossfix.benchmarks.folder import BenchmarkFolder, Manifest, Results, TaskResult, Verdict
-from crossfix.messages import Message, Reply
+from crossfix.core import events
+from crossfix.core.messages import Message, Reply
+from crossfix.research.benchmarks.folder import BenchmarkFolder, Grade, Grades, Manifest, TaskResult
 
 
 def opened(prompt="the issue", phase="reproduce", **fields):
@@ -38,7 +38,7 @@ def graded(path, tasks):
             writer = events.EventLog(candidate.log)
             for event in log:
                 writer.append(event)
-            verdicts[candidate.name] = Verdict(outcome=outcome)
+            verdicts[candidate.name] = Grade(outcome=outcome)
         winner = min(verdicts)
         results[name] = TaskResult(
             repo="r", winner=winner, verdict=verdicts[winner], candidates=verdicts
@@ -46,6 +46,6 @@ def graded(path, tasks):
     shared = {"dataset": "d", "system": "s", "tasks": results}
     folder.manifest_file.write_text(Manifest(**shared).model_dump_json())
     folder.results_file.write_text(
-        Results(total=len(tasks), resolved=[], **shared).model_dump_json()
+        Grades(total=len(tasks), resolved=[], **shared).model_dump_json()
     )
     return path

@@ -2,12 +2,12 @@ import json
 
 import pytest
 
-from crossfix import events
-from crossfix.conversation import HIDDEN
-from crossfix.errors import InputError
-from crossfix.messages import Message, ToolCall
-from crossfix.training import data, synth
-from crossfix.training.settings import Split, SynthSettings
+from crossfix.core import events
+from crossfix.core.conversation import HIDDEN
+from crossfix.core.errors import InputError
+from crossfix.core.messages import Message, ToolCall
+from crossfix.research.training import data, synth
+from crossfix.research.training.settings import Split, SynthSettings
 from tests.benchmarks.tasks import make_repo
 from tests.pipeline.sweeps import script
 from tests.training.logs import graded, misformatted, opened, replied, turn

@@ -4,11 +4,11 @@ import json
 import pytest
 
 from crossfix.actions import get_format
-from crossfix.errors import ContextOverflow
-from crossfix.messages import Message
+from crossfix.core.errors import ContextOverflow
+from crossfix.core.messages import Message
 from crossfix.models import Caller, Request, Traits
-from crossfix.training.policy import Policy, Rounds, Sample, learn_tool_calls
-from crossfix.training.tokens import Template
+from crossfix.research.training.policy import Policy, Rounds, Sample, learn_tool_calls
+from crossfix.research.training.tokens import Template
 from tests import needs
 from tests.training import tiny
 

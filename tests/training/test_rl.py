@@ -2,14 +2,14 @@ import json
 
 import pytest
 
-from crossfix.benchmarks.records import parse
 from crossfix.config import Layer, load_config
-from crossfix.errors import SandboxError
+from crossfix.core.errors import SandboxError
 from crossfix.models import Traits
-from crossfix.training import rollouts
-from crossfix.training.policy import Policy, Rounds, Sample
-from crossfix.training.settings import RlSettings
-from crossfix.training.tokens import Template
+from crossfix.research.benchmarks.records import parse
+from crossfix.research.training import rollouts
+from crossfix.research.training.policy import Policy, Rounds, Sample
+from crossfix.research.training.settings import RlSettings
+from crossfix.research.training.tokens import Template
 from tests import needs
 from tests.benchmarks.tasks import ONE_PHASE, make_repo, record
 from tests.training import tiny
@@ -57,7 +57,7 @@ async def test_what_is_not_the_policys_fault_is_not_scored(play, monkeypatch):
 
 
 def test_grpo_goes_on_from_its_last_step(tmp_path, monkeypatch):
-    from crossfix.training.rl import reinforce
+    from crossfix.research.training.rl import reinforce
 
     played, real_play = [], rollouts.Arena.play
 

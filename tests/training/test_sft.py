@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from crossfix.errors import InputError
-from crossfix.training import data, synth
-from crossfix.training.settings import SftSettings, SynthSettings
-from crossfix.training.tokens import Template, examples
+from crossfix.core.errors import InputError
+from crossfix.research.training import data, synth
+from crossfix.research.training.settings import SftSettings, SynthSettings
+from crossfix.research.training.tokens import Template, examples
 from tests import needs
 from tests.training import tiny
 from tests.training.logs import graded, opened, turn
@@ -44,7 +44,7 @@ def test_reasoning_that_the_server_keeps_stays_in_one_sequence(tmp_path):
 
 @pytest.fixture
 def fine_tune(tmp_path):
-    from crossfix.training.sft import fine_tune
+    from crossfix.research.training.sft import fine_tune
 
     log = opened() + turn("look", output="x" * 200) + turn("mend", "fix")
     folder = graded(tmp_path / "bench", {"t": {1: ("RESOLVED", log)}})

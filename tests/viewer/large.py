@@ -5,22 +5,22 @@ from functools import cache
 from pathlib import Path
 
 import crossfix
-from crossfix import events
-from crossfix.benchmarks.folder import (
+from crossfix.config import load_config
+from crossfix.core import events
+from crossfix.core.messages import Message, Reply, Usage
+from crossfix.core.task import Task
+from crossfix.research.benchmarks.folder import (
     BenchmarkFolder,
+    Grade,
+    Grades,
     Manifest,
-    Results,
     TaskInfo,
     TaskResult,
-    Verdict,
 )
-from crossfix.config import load_config
-from crossfix.messages import Message, Reply, Usage
-from crossfix.runs import CandidateSummary, RunRecord
+from crossfix.runs.folder import CandidateSummary, RunRecord
 from crossfix.selection import Matrix
 from crossfix.selection.explain import explain
 from crossfix.selection.votes import Votes
-from crossfix.task import Task
 
 CONFIG = load_config()
 PATCH = "diff --git a/x.py b/x.py\n--- a/x.py\n+++ b/x.py\n@@ -1,2 +1,2 @@\n keep\n-old\n+new\n"
@@ -107,11 +107,11 @@ def write_benchmark(path, tasks, candidates, turns):
     graded = {}
     for n, (task, info) in enumerate(infos.items()):
         winner = write_run(folder.run(task), candidates, turns, seed=n).read().winner
-        verdict = Verdict(outcome="RESOLVED" if n % 3 else "WRONG_FIX")
+        verdict = Grade(outcome="RESOLVED" if n % 3 else "WRONG_FIX")
         graded[task] = TaskResult(repo=info.repo, winner=winner, verdict=verdict)
     about = {"dataset": "tasks.jsonl", "system": "model"}
     resolved = [task for task, result in graded.items() if result.verdict.resolved]
     folder.manifest_file.write_text(Manifest(**about, tasks=infos).model_dump_json())
-    results = Results(**about, total=tasks, resolved=resolved, tasks=graded)
+    results = Grades(**about, total=tasks, resolved=resolved, tasks=graded)
     folder.results_file.write_text(results.model_dump_json())
     return folder

@@ -5,8 +5,8 @@ import shlex
 
 from crossfix import repair
 from crossfix.config import Layer, load_config
-from crossfix.runs import RunFolder
-from crossfix.task import Task
+from crossfix.core.task import Task
+from crossfix.runs.folder import RunFolder
 from tests import example
 from tests.scripted import DONE, GIVEUP, Refuse, Say, ScriptedServer
 

@@ -9,9 +9,9 @@ from html import unescape
 
 import pytest
 
-from crossfix.report.viewer import page_of
-from crossfix.report.viewer.run import ROOM, describe
-from crossfix.runs import RunFolder
+from crossfix.runs.folder import RunFolder
+from crossfix.viewer import page_of
+from crossfix.viewer.run import ROOM, describe
 from tests import example
 from tests.selection import pool
 from tests.viewer import large, runs
@@ -49,9 +49,9 @@ def test_without_out_it_opens_a_page_in_the_folder(crossfix, copy, browser, tmp_
 
 
 def test_it_needs_no_extra():
-    code = "import sys, crossfix.report.viewer, crossfix.training.data; print(*sys.modules)"
+    code = "import sys, crossfix.viewer, crossfix.research.training.data; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
-    assert "crossfix.export.turns" in loaded
+    assert "crossfix.runs.turns" in loaded
     assert not loaded & {"numpy", "pandas", "scipy", "matplotlib", "torch", "snakemake"}
 
 

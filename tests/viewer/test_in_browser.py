@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from crossfix.benchmarks.folder import BenchmarkFolder, TaskInfo
-from crossfix.report.viewer import page_of
+from crossfix.research.benchmarks.folder import BenchmarkFolder, TaskInfo
+from crossfix.viewer import page_of
 from tests.benchmarks import tasks
 from tests.browser import LAPTOP, PHONE, needs_browser, open_page, scrolls_sideways
 from tests.scripted import DONE

@@ -6,13 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crossfix import events
-from crossfix.export.turns import steps_of
-from crossfix.messages import Message, Reply
-from crossfix.report.viewer.diffs import MOST_LINES, Diff
-from crossfix.report.viewer.entries import of_steps
-from crossfix.report.viewer.grid import Grid
+from crossfix.core import events
+from crossfix.core.messages import Message, Reply
+from crossfix.runs.turns import steps_of
 from crossfix.selection import Matrix
+from crossfix.viewer.diffs import MOST_LINES, Diff
+from crossfix.viewer.entries import of_steps
+from crossfix.viewer.grid import Grid
 from tests.example import git, make_repo, write
 
 LINES = st.lists(st.sampled_from(["a", "", "-- a/x", "++ b/x", "@@ -1 +1 @@", "\\ b", "c\r", "\f"]))

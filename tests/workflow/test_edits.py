@@ -5,13 +5,12 @@ from pathlib import Path
 
 import pytest
 
-from crossfix.delivery.checkout import Checkout
+from crossfix.delivery.checkout import UserRepo
 from crossfix.delivery.merge import Edit
+from crossfix.delivery.options import Obstacle
 from crossfix.delivery.tree import build_tree
-from crossfix.delivery.wishes import Obstacle
 from crossfix.delivery.worktree import apply_edits
-from crossfix.patches import File
-from crossfix.patches.changes import EXECUTABLE, PLAIN, SYMLINK
+from crossfix.workspace.changes import EXECUTABLE, PLAIN, SYMLINK, File
 from tests.example import write
 from tests.workflow.checkouts import commit, files_of, git, state_of
 
@@ -95,7 +94,7 @@ async def test_a_failure_half_way_is_undone(tmp_path, monkeypatch):
 
 async def tree_with(folder, edits):
     before = state_of(folder)
-    tree = await build_tree(Checkout(folder), git(folder, "rev-parse", "HEAD"), edits)
+    tree = await build_tree(UserRepo(folder), git(folder, "rev-parse", "HEAD"), edits)
     assert state_of(folder) == before
     names = git(folder, "ls-tree", "-r", "-z", "--name-only", tree).split("\0")[:-1]
     return {name: git(folder, "cat-file", "blob", f"{tree}:{name}") + "\n" for name in names}

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from crossfix.errors import InputError
-from crossfix.forges import client, read_issue
-from crossfix.forges.sites import known_sites, parse_issue_url, parse_remote, signed_in
+from crossfix.core.errors import InputError
+from crossfix.delivery.forges import client, read_issue
+from crossfix.delivery.forges.sites import known_sites, parse_issue_url, parse_remote, signed_in
 from tests.workflow.standins import TOKEN
 
 

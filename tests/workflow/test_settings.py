@@ -4,13 +4,19 @@ from pathlib import Path
 
 import pytest
 
-from crossfix import settings
-from crossfix.config import assignment_layer, load_config
-from crossfix.errors import InputError
-from crossfix.runs import RunFolder, RunRecord
-from crossfix.settings.origins import explain, project_schema
-from crossfix.settings.state import prune, stored_runs
-from crossfix.task import Task
+from crossfix.config import assignment_layer, build_config, load_config
+from crossfix.config.layers import all_layers, explain, project_schema, user_folder
+from crossfix.core.errors import InputError
+from crossfix.core.task import Task
+from crossfix.runs.folder import RunFolder, RunRecord
+from crossfix.runs.index import (
+    find_run,
+    new_run_folder,
+    prune,
+    remember_run,
+    runs_folder,
+    stored_runs,
+)
 from tests.example import write
 
 ROOT = Path(__file__).parents[2]
@@ -23,15 +29,15 @@ def top(tmp_path):
 
 
 def resolve(repo, *assignments):
-    return settings.resolve(repo, None, [assignment_layer(one) for one in assignments])
+    return build_config(all_layers(repo, None, [assignment_layer(one) for one in assignments]))
 
 
 def test_each_layer_beats_the_one_below_and_is_named(top, monkeypatch):
     write(top, {"crossfix.yaml": "project: {test: make check, setup: make}"})
     mine = "preset: paper\nk: 2\nproject: {setup: ninja}\nmodel: {name: mine}"
-    write(settings.user_folder(), {"config.yaml": mine})
+    write(user_folder(), {"config.yaml": mine})
     monkeypatch.setenv("CROSSFIX_MODEL", "exported")
-    layers = settings.all_layers(top, None, [assignment_layer("k=5")])
+    layers = all_layers(top, None, [assignment_layer("k=5")])
     found = {one.key: (one.value, Path(one.origin).name) for one in explain(layers)}
     assert found["project.test"] == ("make check", "crossfix.yaml")
     assert found["project.setup"] == ("ninja", "config.yaml")
@@ -39,7 +45,7 @@ def test_each_layer_beats_the_one_below_and_is_named(top, monkeypatch):
     assert found["k"] == (5, "--set")
     assert found["agent.formatter"] == ("always", "preset paper")
     assert found["project.setup_timeout"] == (1800, "default")
-    assert settings.resolve(top, "default").agent.formatter == "on_error"
+    assert build_config(all_layers(top, "default", [])).agent.formatter == "on_error"
 
 
 @pytest.mark.parametrize(
@@ -78,7 +84,7 @@ def test_a_mistake_is_named(text, cause, top):
 
 def test_what_is_commented_out_sets_nothing(top):
     write(top, {"crossfix.yaml": "project:\n  notes:\n  protected:\n  # - a\nsandbox:\n"})
-    write(settings.user_folder(), {"config.yaml": "model:\n  # name: mine\n"})
+    write(user_folder(), {"config.yaml": "model:\n  # name: mine\n"})
     assert resolve(top) == load_config()
 
 
@@ -114,7 +120,7 @@ def test_skills_and_tools_are_plain_files(top):
     skill = "\ufeff---\r\nname: x\r\nPhases: fix, verify\r\n---\r\nUse tabs.\r\n"
     tool = "#!/bin/sh\r\n# lint FILE: check it\r\nexit 0\r\n"
     write(top / ".crossfix", {"skills/style.md": skill, "tools/lint": tool, "tools/README.md": ""})
-    write(settings.user_folder(), {"skills/mine.md": "Be brief."})
+    write(user_folder(), {"skills/mine.md": "Be brief."})
     agent = resolve(top).agent
     assert agent.skills["style"].text == "Use tabs."
     assert agent.skills["style"].phases == ("fix", "verify")
@@ -166,24 +172,24 @@ def test_the_published_schema_is_current():
 
 
 def stored(top, days_old, folder=None):
-    run = RunFolder(folder or settings.new_run_folder(top))
+    run = RunFolder(folder or new_run_folder(top))
     run.path.mkdir()
     started = time.time() - days_old * 86400
     run.write(RunRecord(task=Task(issue="x", repo=top), config={}, versions={}, started=started))
-    settings.remember_run(run.path, top)
+    remember_run(run.path, top)
     return run
 
 
 def test_a_run_is_found_by_its_folder_by_part_of_its_name_or_as_the_latest(top):
     with pytest.raises(InputError, match="no run"):
-        settings.find_run(None)
+        find_run(None)
     old, new = stored(top, 2), stored(top, 1, top / "out")
-    assert settings.find_run(None) == settings.find_run(new.path) == new.path
-    assert settings.find_run(old.path.name[-8:]) == old.path
+    assert find_run(None) == find_run(new.path) == new.path
+    assert find_run(old.path.name[-8:]) == old.path
     with pytest.raises(InputError, match="fits 2 runs"):
-        settings.find_run(old.path.name[:4])
+        find_run(old.path.name[:4])
     with pytest.raises(InputError, match="no run or folder"):
-        settings.find_run(old.path.name[-3:])
+        find_run(old.path.name[-3:])
 
 
 def test_pruning_spares_new_runs_busy_runs_and_the_users_own_folders(top):
@@ -193,12 +199,12 @@ def test_pruning_spares_new_runs_busy_runs_and_the_users_own_folders(top):
         stored(top, 41),
         stored(top, 42, top / "o"),
     )
-    settings.remember_run(top, top)  # As a refused --out leaves it.
+    remember_run(top, top)  # As a refused --out leaves it.
     with busy.locked():
         assert [run.status for run in stored_runs()[1:3]] == ["interrupted", "running"]
         assert len(prune(keep=0, days=30)) == 2
     assert [run.folder for run in stored_runs()] == [new, busy]
-    assert set(settings.runs_folder().iterdir()) == {new.path, busy.path}
+    assert set(runs_folder().iterdir()) == {new.path, busy.path}
     assert not old.path.exists()
     assert own.record_file.exists()
     assert prune(keep=1, days=0) == [busy.path.name]

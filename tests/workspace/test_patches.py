@@ -6,12 +6,12 @@ from dataclasses import replace
 import pytest
 
 from crossfix.config import Layer, load_config
-from crossfix.patches import PatchError
-from crossfix.patches.listing import Listing
-from crossfix.patches.testfiles import is_test_path
-from crossfix.runs import RunFolder
-from crossfix.task import Task
+from crossfix.core.listing import Listing
+from crossfix.core.task import Task
+from crossfix.languages.testfiles import is_test_path
+from crossfix.runs.folder import RunFolder
 from crossfix.workspace import open_workspace
+from crossfix.workspace.changes import PatchError
 from tests.example import FILES, git, make_repo, write
 
 

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from crossfix.errors import InputError
+from crossfix.core.errors import InputError
 from tests.example import FILES, FIXED, RIGHT, git, make_repo, repair, write
 from tests.scripted import DONE
 

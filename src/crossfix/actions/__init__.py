@@ -3,8 +3,8 @@
 from crossfix.actions.base import Action, ActionFormat, FormatError
 from crossfix.actions.formats import FORMATS
 from crossfix.actions.scan import scan
-from crossfix.errors import InputError
-from crossfix.messages import Message
+from crossfix.core.errors import InputError
+from crossfix.core.messages import Message
 
 __all__ = ["FORMATS", "Action", "ActionFormat", "FormatError", "get_format", "visible_text"]
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from crossfix.messages import Message, Reply
+from crossfix.core.messages import Message, Reply
 
 
 @dataclass(frozen=True)

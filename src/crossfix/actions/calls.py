@@ -13,7 +13,7 @@ _BAD_JSON = "The call's JSON is not valid: escape quotes, backslashes and newlin
 
 
 @dataclass(frozen=True)
-class Call:
+class ParsedCall:
     """One attempt at an action. It has a command or a problem."""
 
     command: str = ""
@@ -23,40 +23,40 @@ class Call:
     fenced: bool = False
 
 
-def command_call(command: str, tool: str = "bash", *, fenced: bool = False) -> Call:
+def command_call(command: str, tool: str = "bash", *, fenced: bool = False) -> ParsedCall:
     if tool.rpartition(".")[2].lower() not in SHELL_TOOLS:
         problem = f"There is no tool {tool[:40]!r}. The only tool is bash; run commands with it."
-        return Call(problem=problem, mendable=True)
+        return ParsedCall(problem=problem, mendable=True)
     if not command.strip():
-        return Call(problem="The command is empty.", fenced=fenced)
+        return ParsedCall(problem="The command is empty.", fenced=fenced)
     if "\0" in command or command.encode(errors="replace").decode() != command:
         problem = "The command holds a NUL or half a character; write such bytes with printf."
-        return Call(problem=problem, fenced=fenced)
-    return Call(command, fenced=fenced)
+        return ParsedCall(problem=problem, fenced=fenced)
+    return ParsedCall(command, fenced=fenced)
 
 
-def read_json(text: str, start: int, tool: str | None) -> tuple[Call, int]:
+def read_json(text: str, start: int, tool: str | None) -> tuple[ParsedCall, int]:
     """The call whose JSON begins at `start`, and its end. Without `tool`, the JSON names it."""
     try:
         value, end = _DECODER.raw_decode(text, start)
         return _json_call(value, tool), end
     except (ValueError, RecursionError):
         whole = bool(_CLOSED_JSON.search(text[-100:]))
-        return Call(problem=_BAD_JSON, mendable=whole), start
+        return ParsedCall(problem=_BAD_JSON, mendable=whole), start
 
 
-def read_arguments(tool: str, arguments: str) -> Call:
+def read_arguments(tool: str, arguments: str) -> ParsedCall:
     """A call that the server parsed. What is replayed must be strict JSON."""
     try:
         return _json_call(json.loads(arguments), tool)
     except (ValueError, RecursionError):
-        return Call(problem=_BAD_JSON)
+        return ParsedCall(problem=_BAD_JSON)
 
 
-def _json_call(value: Any, tool: str | None) -> Call:
+def _json_call(value: Any, tool: str | None) -> ParsedCall:
     if isinstance(value, list):
         if len(value) != 1:
-            return Call(problem=f"The reply holds {len(value)} calls; send exactly one.")
+            return ParsedCall(problem=f"The reply holds {len(value)} calls; send exactly one.")
         value = value[0]
     if tool is None and isinstance(value, dict):
         tool = str(value.get("name") or value.get("tool_name") or "bash")
@@ -69,4 +69,4 @@ def _json_call(value: Any, tool: str | None) -> Call:
     if call.command or call.mendable or (isinstance(command, str) and command):
         return call
     problem = 'The arguments must be an object with a non-empty string, "command".'
-    return Call(problem=problem, mendable=bool(value) and value != {"command": ""})
+    return ParsedCall(problem=problem, mendable=bool(value) and value != {"command": ""})

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from crossfix.actions.base import Action, ActionFormat, FormatError
-from crossfix.actions.calls import Call, read_arguments
+from crossfix.actions.calls import ParsedCall, read_arguments
 from crossfix.actions.scan import Scan, scan
-from crossfix.messages import Message, Reply, ToolCall
-from crossfix.text import elide, fenced
+from crossfix.core.messages import Message, Reply, ToolCall
+from crossfix.core.text import elide, fenced
 
 _EXAMPLE = 'grep -rn "def parse" src'
 _UNFINISHED = {
@@ -71,7 +71,7 @@ class _Format:
         draft = (rewritten or message).content[found.start :].strip() if mendable else ""
         return FormatError(f"{problem} Nothing ran. {self.instructions}", draft, rewritten)
 
-    def _calls(self, message: Message, found: Scan) -> list[Call]:
+    def _calls(self, message: Message, found: Scan) -> list[ParsedCall]:
         if found.still_thinking:
             return []
         parsed = [read_arguments(call.name, call.arguments) for call in message.tool_calls]
@@ -80,7 +80,7 @@ class _Format:
         return explicit if explicit and not self.fenced else parsed + found.calls
 
 
-def _diagnose(message: Message, found: Scan, calls: list[Call]) -> tuple[str, bool]:
+def _diagnose(message: Message, found: Scan, calls: list[ParsedCall]) -> tuple[str, bool]:
     """What is wrong, and whether a formatter may mend it."""
     if len(calls) > 1:
         return f"The reply holds {len(calls)} actions; send one, joining commands with &&.", False

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from crossfix.actions.calls import Call, command_call, read_json
+from crossfix.actions.calls import ParsedCall, command_call, read_json
 from crossfix.actions.shell import find_ending
 
 _THINKING = {
@@ -73,7 +73,7 @@ class Scan:
     start: int
     end: int
     """`text[start:end]` is what is not reasoning."""
-    calls: list[Call] = field(default_factory=list)
+    calls: list[ParsedCall] = field(default_factory=list)
     first_call: int | None = None
     still_thinking: bool = False
 
@@ -93,7 +93,7 @@ class _Scanner:
                 self.attempts = 0
                 position = max(position, self.text.rfind("</think>"))
                 if not self.text.startswith("</think>", position):
-                    self._add(Call(problem="The reply holds too many actions."), marker)
+                    self._add(ParsedCall(problem="The reply holds too many actions."), marker)
                     break
         return self.found
 
@@ -109,14 +109,14 @@ class _Scanner:
                 return self._read_fence(marker)
             case "garbled":
                 whole = self.text.rstrip().endswith(("</function>", "</tool_call>"))
-                self._add(Call(problem=_GARBLED, mendable=whole), marker)
+                self._add(ParsedCall(problem=_GARBLED, mendable=whole), marker)
             case "stray":
-                self._add(Call(problem=_GARBLED), marker)
+                self._add(ParsedCall(problem=_GARBLED), marker)
             case _:
                 return self._read_call(marker)
         return marker.end()
 
-    def _add(self, call: Call, marker: re.Match[str]) -> None:
+    def _add(self, call: ParsedCall, marker: re.Match[str]) -> None:
         self.attempts += 1
         self.found.calls.append(call)
         if self.found.first_call is None:
@@ -140,7 +140,7 @@ class _Scanner:
             return end if end > marker.end() else self._next_thought_end(end)
         body, problem, end = self._read_body(marker.end(), closer)
         command = body.removeprefix("\n").removesuffix("\n")
-        self._add(Call(problem=problem) if problem else command_call(command, tool), marker)
+        self._add(ParsedCall(problem=problem) if problem else command_call(command, tool), marker)
         return end
 
     def _next_thought_end(self, position: int) -> int:
@@ -160,7 +160,7 @@ class _Scanner:
         if all(line.startswith(indent) or not line.strip() for line in lines):
             lines = [line.removeprefix(indent) for line in lines]
         call = command_call("\n".join(lines), fenced=True)
-        self._add(Call(problem=problem, fenced=True) if problem else call, marker)
+        self._add(ParsedCall(problem=problem, fenced=True) if problem else call, marker)
         return end
 
     def _read_body(self, start: int, closer: str, indent: str = "") -> tuple[str, str, int]:
@@ -190,7 +190,7 @@ class _Scanner:
         if not marker["label"] and self.found.calls and self.found.calls[-1].fenced:
             # This fence may be the action's true end, and the one before it part of the command.
             problem = "The code fences do not pair up. Put the command in four backticks."
-            self.found.calls[-1] = Call(problem=problem, fenced=True)
+            self.found.calls[-1] = ParsedCall(problem=problem, fenced=True)
         return len(self.text)
 
 

@@ -1,7 +1,7 @@
 """One candidate: a model working through the phases in its own sandbox."""
 
-from crossfix.agent.context import Observer, RunContext
-from crossfix.agent.loop import run_candidate
+from crossfix.agent.context import Actor, Observer, RunContext
+from crossfix.agent.loop import run_agent
 from crossfix.agent.state import State
 
-__all__ = ["Observer", "RunContext", "State", "run_candidate"]
+__all__ = ["Actor", "Observer", "RunContext", "State", "run_agent"]

@@ -3,12 +3,12 @@
 from dataclasses import replace
 
 from crossfix.agent.context import Journal, RunContext
-from crossfix.agent.desk import Work
-from crossfix.files import remove
-from crossfix.patches import Changes, Proposal
-from crossfix.suites import Suite, baseline, build_suite, check, load_candidate, user_suite
-from crossfix.suites.share import read_share, write_share
-from crossfix.suites.suite import SCRIPT
+from crossfix.agent.sandbox import Draft
+from crossfix.core.files import remove
+from crossfix.testing import Suite, baseline, build_suite, check, load_candidate, user_suite
+from crossfix.testing.suite import SCRIPT
+from crossfix.workspace.changes import Changes, Proposal
+from crossfix.workspace.share import read_share, write_share
 
 MOST_EARLIER_PATCHES = 4
 
@@ -45,7 +45,7 @@ async def restore_tests(
 
 
 async def best_tested(
-    context: RunContext, journal: Journal, work: Work, *, finished: bool
+    context: RunContext, journal: Journal, work: Draft, *, finished: bool
 ) -> tuple[Proposal, str | None]:
     """The last diff, unless one from a handover passes more tests; then that handover too."""
     earlier, test_changes = await _earlier_patches(context, journal, work)
@@ -68,7 +68,7 @@ async def best_tested(
 
 
 async def _earlier_patches(
-    context: RunContext, journal: Journal, work: Work
+    context: RunContext, journal: Journal, work: Draft
 ) -> tuple[dict[str, Changes], Changes]:
     """The other patches by handover, newest first, and the test files to judge them with."""
     seen = {b"", await context.workspace.diff(work.proposal.fix)}

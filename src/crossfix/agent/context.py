@@ -1,15 +1,18 @@
 """What the candidates of one run share, and each one's record of events."""
 
 import time
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from crossfix.agent.state import State
 from crossfix.config import Config
-from crossfix.events import Event, EventLog
+from crossfix.config.agent import AgentConfig
+from crossfix.core.events import Event, EventLog
+from crossfix.core.task import Task
 from crossfix.models.base import Model
-from crossfix.runs import RunFolder
-from crossfix.suites import Judge
-from crossfix.task import Task
+from crossfix.runs.folder import CandidateFolder, RunFolder
+from crossfix.testing import Examiner, Judge
 from crossfix.workspace import Workspace
 
 
@@ -25,23 +28,42 @@ class Observer:
 
 @dataclass(frozen=True)
 class RunContext:
+    """What every part of one run is given. `model` is None where none may be asked."""
+
     run: RunFolder
     task: Task
     config: Config
     workspace: Workspace
-    judge: Judge
+    examiner: Examiner
     model: Model | None
     observer: Observer = field(default_factory=Observer)
+
+    @property
+    def judge(self) -> Judge:
+        return self.examiner.judge
+
+
+@dataclass(frozen=True)
+class Actor:
+    """Whom the loop runs as: one of the K candidates, or the referee in one hearing."""
+
+    number: int
+    folder: CandidateFolder
+    config: AgentConfig
+    makes_patch: bool = True
+    variables: Mapping[str, Any] = field(default_factory=dict)
+    """For its prompts."""
+    after_command: Callable[[], Awaitable[str]] | None = None
+    """Gives text to add to each command's result."""
 
 
 class Journal:
     """The only way that a candidate's state changes: an event is stored, then folded in."""
 
-    def __init__(self, context: RunContext, number: int, start: str) -> None:
-        self.number, self._observer = number, context.observer
-        self.folder = context.run.candidate(number)
+    def __init__(self, context: RunContext, actor: Actor) -> None:
+        self.actor, self.folder, self._observer = actor, actor.folder, context.observer
         self.folder.path.mkdir(parents=True, exist_ok=True)
-        self.state = State.of(self.folder.events(), start)
+        self.state = State.of(self.folder.events(), actor.config.start)
         self._log = EventLog(self.folder.log)
         self._began = time.monotonic() - self.state.busy_seconds
 
@@ -52,4 +74,4 @@ class Journal:
     def record(self, event: Event) -> None:
         self._log.append(event)
         self.state.add(event)
-        self._observer.event(self.number, event, self.state)
+        self._observer.event(self.actor.number, event, self.state)

@@ -4,20 +4,20 @@ import re
 from dataclasses import dataclass
 
 from crossfix.agent.context import RunContext
-from crossfix.agent.desk import Work
 from crossfix.agent.excerpts import excerpt
-from crossfix.concurrency import gather
+from crossfix.agent.sandbox import Draft
 from crossfix.config.agent import Gate, Limits
-from crossfix.suites import USER, Execution, Test, Verdict, baseline, check, user_suite
-from crossfix.task import TestKind
-from crossfix.text import counted, some
+from crossfix.core.concurrency import gather
+from crossfix.core.task import TestKind
+from crossfix.core.text import counted, some
+from crossfix.testing import USER, Execution, Test, Verdict, baseline, check, user_suite
 
 MOST_LOGS, LOG_CHARS = 3, 4000
 CACHE = re.compile(r"cache_*/")
 
 
 @dataclass(frozen=True)
-class Ruling:
+class GateResult:
     accepted: bool
     findings: str = ""
     valid_tests: tuple[str, ...] = ()
@@ -27,33 +27,33 @@ class Ruling:
 class Gates:
     context: RunContext
     limits: Limits
-    work: Work
+    work: Draft
     valid_before: tuple[str, ...]
-    room: int
+    max_chars: int
     """Characters for all the logs that one ruling shows."""
 
-    async def rule(self, gate: Gate | None) -> Ruling:
+    async def rule(self, gate: Gate | None) -> GateResult:
         match gate:
             case "bug_test":
                 return await self._has_valid("bug")
             case "regression_test":
                 return await self._has_valid("regression")
             case "patch" | "tests_pass" if not self.work.proposal.fix:
-                return Ruling(False, self._no_patch())
+                return GateResult(False, self._no_patch())
             case "tests_pass":
                 return await self._tests_pass()
-        return Ruling(True, valid_tests=self.valid_before)
+        return GateResult(True, valid_tests=self.valid_before)
 
     @property
     def _tests(self) -> list[Test]:
         return [*user_suite(self.context.task.tests).tests, *self.work.suite.tests]
 
-    async def _has_valid(self, kind: TestKind) -> Ruling:
+    async def _has_valid(self, kind: TestKind) -> GateResult:
         tests = [test for test in self._tests if test.kind in (kind, None)]
         baselines = await gather(baseline(self.context.judge, test) for test in tests)
         results = [(t, b) for t, b in zip(tests, baselines, strict=True) if b.kind == kind]
         if not results:
-            return Ruling(False, f"There is no script $SHARE/tests/{kind}/NAME.sh yet.")
+            return GateResult(False, f"There is no script $SHARE/tests/{kind}/NAME.sh yet.")
         lines = []
         for index, (test, result) in enumerate(results):
             if result.valid and kind == "bug":
@@ -73,16 +73,16 @@ class Gates:
         valid = [test.label for test, result in results if result.valid and test.author != USER]
         others = [label for label in self.valid_before if not label.startswith(f"{kind}/")]
         accepted = any(result.valid for _, result in results)
-        return Ruling(accepted, "\n".join(lines) + self._left_out(), (*others, *valid))
+        return GateResult(accepted, "\n".join(lines) + self._left_out(), (*others, *valid))
 
-    async def _tests_pass(self) -> Ruling:
+    async def _tests_pass(self) -> GateResult:
         verdicts = await check(self.context.judge, self._tests, self.work.proposal.fix)
         failed = [verdict for verdict in verdicts if verdict.valid and not verdict.passed]
         problems = [self._failure(verdict, len(failed)) for verdict in failed[:MOST_LOGS]]
         problems += [f"{self._name(verdict.test)} fails too." for verdict in failed[MOST_LOGS:]]
         problems += self._withdrawn(verdicts)
         if problems:
-            return Ruling(False, "\n".join(problems) + self._left_out())
+            return GateResult(False, "\n".join(problems) + self._left_out())
         valid = [verdict.test for verdict in verdicts if verdict.valid]
         lines = ["No valid test checks your patch."]
         if valid:
@@ -90,7 +90,7 @@ class Gates:
         unstable = [self._name(verdict.test) for verdict in verdicts if not verdict.stable]
         lines += [f"{name} is unstable, and does not count." for name in unstable]
         own = tuple(test.label for test in valid if test.author != USER)
-        return Ruling(True, "\n".join(lines) + self._left_out(), own)
+        return GateResult(True, "\n".join(lines) + self._left_out(), own)
 
     def _withdrawn(self, verdicts: list[Verdict]) -> list[str]:
         """A test that was valid may not be deleted or weakened in silence."""
@@ -129,8 +129,8 @@ class Gates:
         return f"\nLeft out of your patch and of test runs: {some(named)}."
 
     def _log(self, execution: Execution, among: int) -> str:
-        room = min(LOG_CHARS, self.room // min(among, MOST_LOGS))
-        output = excerpt(self.context.judge.output(execution).strip(), room)
+        max_chars = min(LOG_CHARS, self.max_chars // min(among, MOST_LOGS))
+        output = excerpt(self.context.judge.output(execution).strip(), max_chars)
         status = "timed out" if execution.exit_code is None else f"exit {execution.exit_code}"
         return f":\n{output}\n[{status}]" if output else f": [{status}, no output]"
 

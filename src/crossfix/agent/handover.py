@@ -5,30 +5,34 @@ from typing import Literal
 
 from crossfix import tracing
 from crossfix.agent.context import Journal, RunContext
-from crossfix.agent.desk import MAX_MEMO_CHARS, Desk, Work
-from crossfix.agent.gates import Gates, Ruling
+from crossfix.agent.gates import GateResult, Gates
 from crossfix.agent.limits import Stop
+from crossfix.agent.model_calls import ModelCalls
 from crossfix.agent.prompts import Prompter, Situation
-from crossfix.agent.voice import Voice
+from crossfix.agent.sandbox import MAX_MEMO_CHARS, CandidateSandbox, Draft
 from crossfix.config.agent import END, Gate
-from crossfix.events import Edge, Exit, HandedOver, Noted, Opened
-from crossfix.runs import REFEREE
-from crossfix.suites import Suite, user_suite
-from crossfix.text import elide, printable, some
+from crossfix.core.events import Edge, Exit, HandedOver, Noted, Opened
+from crossfix.core.text import elide, printable, some
+from crossfix.testing import Suite, user_suite
 
 
 class Handover:
     def __init__(
-        self, context: RunContext, journal: Journal, prompter: Prompter, desk: Desk, voice: Voice
+        self,
+        context: RunContext,
+        journal: Journal,
+        prompter: Prompter,
+        sandbox: CandidateSandbox,
+        calls: ModelCalls,
     ) -> None:
         self._context, self._journal, self._state = context, journal, journal.state
         self._prompter, self._agent = prompter, prompter.agent
-        self._desk, self._voice = desk, voice
+        self._sandbox, self._calls = sandbox, calls
 
     @property
-    def room(self) -> int:
+    def max_chars(self) -> int:
         """The most characters of one output: about an eighth of a small window."""
-        return min(self._agent.output_chars, self._voice.traits.context_tokens // 2)
+        return min(self._agent.output_chars, self._calls.traits.context_tokens // 2)
 
     async def enter(self) -> None:
         """Brief the model on its phase, unless the harness can do that phase alone."""
@@ -40,7 +44,7 @@ class Handover:
         if not state.handovers:
             return self.open(Situation())
         phase, came = self._agent.phases[state.phase], state.handovers[-1]
-        work, findings = await self._desk.look(), came.findings
+        work, findings = await self._sandbox.look(), came.findings
         if came.cause not in ("done", "giveup"):
             return self.open(await self._situation(work, findings))
         if phase.automatic:
@@ -51,32 +55,32 @@ class Handover:
         suspects = await self._suspects(work.suite, phase.suspects_seconds)
         return self._brief(replace(await self._situation(work, findings), suspects=suspects))
 
-    def open(self, situation: Situation, memo_room: int | None = None) -> None:
-        state, traits, action_format = self._state, self._voice.traits, self._voice.wanted_format
-        room = memo_room or traits.context_tokens // 2
+    def open(self, situation: Situation, memo_chars: int | None = None) -> None:
+        state, traits, action_format = self._state, self._calls.traits, self._calls.wanted_format
+        max_chars = memo_chars or traits.context_tokens // 2
         opened = Opened(
             phase=state.phase,
             system=self._prompter.system(action_format.instructions),
-            prompt=self._prompter.opening(state.phase, situation, state.handovers, room),
+            prompt=self._prompter.opening(state.phase, situation, state.handovers, max_chars),
             action_format=action_format.name,
             tools=action_format.tools,
             wrap_results=traits.wrap_results,
-            output_chars=self.room,
+            output_chars=self.max_chars,
         )
         self._journal.record(opened)
 
-    async def leave(self, wish: Exit) -> None:
+    async def leave(self, request: Exit) -> None:
         """Follow the edge that the model asked for, or say why not."""
         state, phase = self._state, self._agent.phases[self._state.phase]
-        work, gate = await self._desk.look(), None
-        if wish.edge == "done" and self._agent.gates:
+        work, gate = await self._sandbox.look(), None
+        if request.edge == "done" and self._agent.gates:
             gate = phase.gate
-        ends = getattr(phase, wish.edge) == END and self._journal.number != REFEREE
+        ends = getattr(phase, request.edge) == END and self._journal.actor.makes_patch
         if ends and not gate and not state.refusals:
             gate = "patch"  # Nobody finishes with an unchanged tree without being told once.
         ruling = await self._rule(gate, work)
         if ruling.accepted:
-            await self._move(wish.edge, wish.memo, work, ruling)
+            await self._move(request.edge, request.memo, work, ruling)
         elif state.refusals >= self._agent.limits.refusals:
             await self.give_up(f"The harness gave this phase up. {ruling.findings}")
         else:
@@ -87,7 +91,7 @@ class Handover:
             self._journal.record(Noted(phase=state.phase, kind="refusal", text=text))
 
     async def give_up(self, memo: str) -> None:
-        await self._move("giveup", memo, await self._desk.look(), by_harness=True)
+        await self._move("giveup", memo, await self._sandbox.look(), by_harness=True)
 
     async def restart(self, memo: str = "") -> None:
         """End the conversation with the model's memo, or else with its last commands."""
@@ -96,7 +100,7 @@ class Handover:
         cause: Literal["turns", "context"] = (
             "turns" if turns and len(state.conversation.turns) >= turns else "context"
         )
-        work = await self._desk.look()
+        work = await self._sandbox.look()
         await self._move(cause, memo or self._recall(), work, by_harness=not memo)
 
     def _recall(self) -> str:
@@ -105,7 +109,7 @@ class Handover:
 
     def _brief(self, situation: Situation) -> None:
         conversation, opening = self._state.conversation, self._state.conversation.opening
-        same_format = opening and opening.action_format == self._voice.wanted_format.name
+        same_format = opening and opening.action_format == self._calls.wanted_format.name
         if self._agent.conversation == "per_phase" or not (same_format and conversation.turns):
             return self.open(situation)
         notes = [note for turn in conversation.turns for note in turn.notes]
@@ -113,21 +117,21 @@ class Handover:
         text = self._prompter.brief(self._state.phase, situation, said)
         return self._journal.record(Noted(phase=self._state.phase, kind="brief", text=text))
 
-    async def _rule(self, gate: Gate | None, work: Work) -> Ruling:
+    async def _rule(self, gate: Gate | None, work: Draft) -> GateResult:
         limits, valid = self._agent.limits, self._state.valid_tests
-        return await Gates(self._context, limits, work, valid, self.room).rule(gate)
+        return await Gates(self._context, limits, work, valid, self.max_chars).rule(gate)
 
     async def _move(
         self,
         cause: Edge | Literal["turns", "context"],
         memo: str,
-        work: Work,
-        ruling: Ruling | None = None,
+        work: Draft,
+        ruling: GateResult | None = None,
         *,
         by_harness: bool = False,
     ) -> None:
         state, snapshot = self._state, f"{len(self._state.handovers) + 1:02}"
-        await self._desk.snapshot(work, snapshot)
+        await self._sandbox.snapshot(work, snapshot)
         handed_over = HandedOver(
             phase=state.phase,
             cause=cause,
@@ -140,10 +144,10 @@ class Handover:
         )
         self._journal.record(handed_over)
 
-    async def _situation(self, work: Work, findings: str) -> Situation:
+    async def _situation(self, work: Draft, findings: str) -> Situation:
         proposal = work.proposal
         diff = await self._context.workspace.diff(proposal.fix)
-        patch = elide(printable(diff.decode(errors="replace")).rstrip("\n"), self.room)
+        patch = elide(printable(diff.decode(errors="replace")).rstrip("\n"), self.max_chars)
         return Situation(
             findings=findings,
             patch=patch,

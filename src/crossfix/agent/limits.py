@@ -2,7 +2,7 @@
 
 from crossfix.agent.state import State
 from crossfix.config.agent import Limits
-from crossfix.events import Ending
+from crossfix.core.events import Ending
 
 WARN_AT_REPEATS, WARN_AT_FAILURES, REMIND_EVERY, LAST_TURNS = 2, 4, 40, 10
 

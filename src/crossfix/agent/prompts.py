@@ -10,10 +10,10 @@ from jinja2.sandbox import SandboxedEnvironment
 
 from crossfix.config import Config
 from crossfix.config.agent import AgentConfig
-from crossfix.errors import InputError
-from crossfix.events import HandedOver
-from crossfix.task import Task
-from crossfix.text import elide
+from crossfix.core.errors import InputError
+from crossfix.core.events import HandedOver
+from crossfix.core.task import Task
+from crossfix.core.text import elide
 
 _TEMPLATES = SandboxedEnvironment(undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
 """Templates also come from a run's folder, which may be somebody else's."""
@@ -54,16 +54,16 @@ class Prompter:
         return self._prompt("memo")
 
     def opening(
-        self, phase: str, situation: Situation, handovers: Sequence[HandedOver], room: int
+        self, phase: str, situation: Situation, handovers: Sequence[HandedOver], max_chars: int
     ) -> str:
-        """Holds the newest memos that fit in `room` characters."""
+        """Holds the newest memos that fit in `max_chars` characters."""
         memos: list[dict[str, str]] = []
         for handover in reversed(handovers):
-            if handover.memo and (not memos or len(handover.memo) <= room):
-                text = elide(handover.memo, room)
+            if handover.memo and (not memos or len(handover.memo) <= max_chars):
+                text = elide(handover.memo, max_chars)
                 cause = handover.cause if handover.cause in ("done", "giveup") else "in progress"
                 memos.insert(0, {"phase": handover.phase, "cause": cause, "text": text})
-                room -= len(text)
+                max_chars -= len(text)
         brief = self.brief(phase, situation)
         return self._prompt("opening", memos=memos, phase_brief=brief, **vars(situation))
 

@@ -4,9 +4,9 @@ from collections import Counter, deque
 from collections.abc import Iterable
 from typing import Self
 
-from crossfix import events
-from crossfix.conversation import Conversation
-from crossfix.messages import Reply, Usage
+from crossfix.core import events
+from crossfix.core.conversation import Conversation
+from crossfix.core.messages import Reply, Usage
 
 REMEMBERED_TURNS = 6
 """A cycle of commands up to this long counts as repeating."""

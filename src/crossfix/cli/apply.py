@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from crossfix.cli import handover, options
-from crossfix.text import printable
+from crossfix.cli import delivery, options
+from crossfix.core.text import printable
 
 
 def command(
@@ -18,10 +18,10 @@ def command(
     repo: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Another clone than the run's own.")
     ] = None,
-    branch: handover.Branch = None,
-    pr: handover.Pr = False,
-    remote: handover.Remote = None,
-    base: handover.Base = None,
+    branch: delivery.Branch = None,
+    pr: delivery.Pr = False,
+    remote: delivery.Remote = None,
+    base: delivery.Base = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Apply a run's patch, or make it a branch or a pull request.
@@ -40,7 +40,7 @@ def command(
     import asyncio
 
     from crossfix import api
-    from crossfix.settings.state import latest_run_in
+    from crossfix.runs.index import latest_run_in
 
     call = api.apply(
         latest_run_in(repo or Path()) if run is None else run,
@@ -52,9 +52,9 @@ def command(
         base=base,
         notify=lambda text: typer.echo(printable(text), err=True),
     )
-    result, error = asyncio.run(handover.settle(call))
+    result, error = asyncio.run(delivery.settle(call))
     if as_json:
         own = {"status": result.status, "run": str(result.path)}
-        typer.echo(json.dumps(own | handover.facts(result.delivery, error)))
-    handover.report(result.delivery, error, as_json)
+        typer.echo(json.dumps(own | delivery.facts(result.delivery, error)))
+    delivery.report(result.delivery, error, as_json)
     raise typer.Exit(1 if error else 0)

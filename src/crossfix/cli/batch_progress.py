@@ -13,11 +13,11 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.text import Text
 
-from crossfix.benchmarks.workers import Watcher
 from crossfix.cli.summary import run_stoppably
-from crossfix.errors import STOPPED_BY_USER
-from crossfix.messages import Usage
-from crossfix.text import printable
+from crossfix.core.errors import STOPPED_BY_USER
+from crossfix.core.messages import Usage
+from crossfix.core.text import printable
+from crossfix.research.benchmarks.workers import Watcher
 
 RUNNING_SHOWN = 8
 T = TypeVar("T")

@@ -8,11 +8,11 @@ import typer
 from typer import Option
 
 from crossfix.cli import grade, options
-from crossfix.errors import InfrastructureError, InputError
-from crossfix.text import counted, printable
+from crossfix.core.errors import InfrastructureError, InputError
+from crossfix.core.text import counted, printable
 
 if TYPE_CHECKING:
-    from crossfix.benchmarks.batch import Summary
+    from crossfix.research.benchmarks.batch import Summary
 
 Ids = list[str] | None
 Folders = list[Path] | None
@@ -82,11 +82,11 @@ def command(
 
     Exits 3 if the server or a sandbox failed for some task.
     """
-    from crossfix.benchmarks import batch, grading, terms
-    from crossfix.benchmarks.enrolment import Selected
-    from crossfix.benchmarks.folder import BenchmarkFolder
-    from crossfix.benchmarks.subset import Shard, Subset
     from crossfix.cli.batch_progress import run_watched
+    from crossfix.research.benchmarks import batch, grading, terms
+    from crossfix.research.benchmarks.enrolment import Selected
+    from crossfix.research.benchmarks.folder import BenchmarkFolder
+    from crossfix.research.benchmarks.subset import Shard, Subset
 
     _at_most_one(candidate=candidate, merge=merge, prepare=prepare, **{"from": select_from})
     _at_most_one(grade=then_grade, prepare=prepare)
@@ -108,7 +108,7 @@ def command(
         command_timeout=command_timeout,
     )
     subset = Subset(ids or (), exclude or (), pattern, shuffle, span)
-    plan = batch.Plan(
+    plan = batch.BatchPlan(
         Selected.of(dataset, subset, Shard.parse(shard)),
         BenchmarkFolder(out.resolve()),
         terms.for_batch(resolved, candidate, task_timeout),

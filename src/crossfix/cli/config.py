@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from crossfix.cli import options
-from crossfix.errors import InputError
-from crossfix.text import printable
+from crossfix.core.errors import InputError
+from crossfix.core.text import printable
 
 if TYPE_CHECKING:
-    from crossfix.settings.origins import Setting
+    from crossfix.config.layers import Setting
 
 BULKY = ("agent.phases.", "agent.prompts.", "agent.skills.", "agent.tools.", "selection.referee.")
 """Pages of text, which would bury the rest."""
@@ -43,14 +43,14 @@ def command(
       crossfix config agent.limits --preset paper
       crossfix config --schema project
     """
-    from crossfix import settings
-    from crossfix.settings import origins
+    from crossfix.config import layers
+    from crossfix.config.layers import all_layers, user_folder
 
     if schema:
-        wanted = origins.project_schema() if schema == "project" else origins.user_schema()
+        wanted = layers.project_schema() if schema == "project" else layers.user_schema()
         return typer.echo(json.dumps(wanted, indent=2))
     given = options.layers_from(config, assignments, sandbox=sandbox)
-    every = origins.explain(settings.all_layers(repo, preset, given))
+    every = layers.explain(all_layers(repo, preset, given))
     found = [one for one in every if not key or f"{one.key}.".startswith(f"{key}.")]
     if not found:
         raise InputError(f"there is no setting `{key}`; `crossfix config` lists them")
@@ -62,7 +62,7 @@ def command(
     if not f"{key}.".startswith(BULKY):
         found = [one for one in found if not (one.key.startswith(BULKY) and one.built_in)]
     typer.echo(printable(_table(found)))
-    return typer.echo(printable(f"\nYour own settings: {settings.user_folder()}/config.yaml"))
+    return typer.echo(printable(f"\nYour own settings: {user_folder()}/config.yaml"))
 
 
 def _text(value: object) -> str:

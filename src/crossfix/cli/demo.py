@@ -31,10 +31,10 @@ def command(
       crossfix demo
       crossfix demo --base-url http://127.0.0.1:8000/v1
     """
-    from crossfix import settings
     from crossfix.cli.summary import summarize, watch
     from crossfix.repair import demo
-    from crossfix.runs import RunFolder
+    from crossfix.runs.folder import RunFolder
+    from crossfix.runs.index import new_run_folder, remember_run
 
     recorded = not (model or base_url)
     if recorded:
@@ -50,8 +50,8 @@ def command(
         sandbox=sandbox,
         image=image,
     )
-    folder = out or settings.new_run_folder(Path("demo"))
-    settings.remember_run(folder, Path("demo"))
+    folder = out or new_run_folder(Path("demo"))
+    remember_run(folder, Path("demo"))
     issue = (demo.DEMO / "issue.md").read_text(encoding="utf-8")
     typer.echo(f"{RECORDED}\n\n" * recorded + f"The issue: {issue}", err=True)
     record = watch(

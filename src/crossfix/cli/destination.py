@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from crossfix.errors import InputError
+from crossfix.core.errors import InputError
 
 RECORDS = {
     "run.json", "issue.md", "matrix.json", "selection.json", "patch.diff", "tests.diff",

@@ -7,7 +7,7 @@ import typer
 
 from crossfix.cli import options
 from crossfix.cli.serve import say
-from crossfix.text import printable
+from crossfix.core.text import printable
 
 _COLOURS = {"ok": "green", "warning": "yellow", "failed": "red", "skipped": None}
 
@@ -30,8 +30,8 @@ def command(
     Example:
       crossfix doctor --base-url http://127.0.0.1:8000/v1
     """
+    from crossfix.cli.checkup import Check, examine
     from crossfix.cli.summary import run_stoppably
-    from crossfix.doctor import Check, examine
 
     resolved = options.resolve_config(
         repo,

@@ -8,8 +8,8 @@ import typer
 
 from crossfix.cli.destination import destination
 from crossfix.cli.options import run_names
-from crossfix.errors import InputError
-from crossfix.text import counted, printable
+from crossfix.core.errors import InputError
+from crossfix.core.text import counted, printable
 
 NOTHING = {
     "sft": "no candidate with a conversation is known to be right: a run must be verified, and a "
@@ -63,9 +63,9 @@ def command(
       crossfix export sweep --format mini --out trajectories
       crossfix export sweep --format sft --out sft.jsonl
     """
-    from crossfix.export.sources import open_folder
-    from crossfix.export.write import is_one_file, write_trajectories
-    from crossfix.settings.state import find_run
+    from crossfix.runs.index import find_run
+    from crossfix.viewer.export import is_one_file, write_trajectories
+    from crossfix.viewer.sources import open_folder
 
     folder = open_folder(find_run(source))
     if kind in NOTHING:
@@ -84,7 +84,7 @@ def command(
 def _write_training_data(source: Path, kind: Format, out: Path) -> int:
     from itertools import chain
 
-    from crossfix.training.data import attempts, preference_pairs, sft_rows, write_rows
+    from crossfix.research.training.data import attempts, preference_pairs, sft_rows, write_rows
 
     tasks = attempts([source])
     rows = sft_rows(tasks) if kind is Format.SFT else preference_pairs(tasks)

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from crossfix.cli import handover, options
+from crossfix.cli import delivery, options
 
 
 def command(
@@ -39,10 +39,10 @@ def command(
     apply: Annotated[
         bool, typer.Option("--apply", help="Write a verified patch into the working tree.")
     ] = False,
-    branch: handover.Branch = None,
-    pr: handover.Pr = False,
-    remote: handover.Remote = None,
-    base: handover.Base = None,
+    branch: delivery.Branch = None,
+    pr: delivery.Pr = False,
+    remote: delivery.Remote = None,
+    base: delivery.Base = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Repair the bug that an issue describes.
@@ -58,10 +58,11 @@ def command(
       crossfix fix --failing "pytest tests/test_stats.py" --branch fix-mean
       crossfix fix https://github.com/OWNER/NAME/issues/7 --pr
     """
-    from crossfix import api, settings
+    from crossfix import api
     from crossfix.agent import Observer
     from crossfix.cli.summary import summarize, watch
-    from crossfix.forges.issue import read_standard_input
+    from crossfix.delivery.forges.issue import read_standard_input
+    from crossfix.runs.index import new_run_folder
 
     resolved = options.resolve_config(
         repo,
@@ -77,7 +78,7 @@ def command(
         image=image,
         command_timeout=command_timeout,
     )
-    folder = out or settings.new_run_folder(repo)
+    folder = out or new_run_folder(repo)
 
     # Now, while Ctrl-C can still break a read and no progress display hides what is typed.
     source = read_standard_input() if issue == "-" else issue
@@ -97,17 +98,17 @@ def command(
             base=base,
             observer=observer,
         )
-        return handover.settle(call)
+        return delivery.settle(call)
 
     run, error = watch(job, folder, as_json)
     done = replace(run.delivery, candidate=run.winner, verified=run.status == "verified")
     taken = done.applied or bool(done.branch)
     code = summarize(
-        run.folder, run.record, as_json, more=handover.facts(done, error), applied=taken
+        run.folder, run.record, as_json, more=delivery.facts(done, error), applied=taken
     )
     if (apply or branch or pr) and run.winner and run.status != "verified":
         error = (
             "the patch is not verified, so it stays in the run; `crossfix apply` takes it anyway"
         )
-    handover.report(done, error, as_json)
+    delivery.report(done, error, as_json)
     raise typer.Exit(code or int(bool(error)))

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from crossfix.cli import options
-from crossfix.errors import InfrastructureError, InputError
-from crossfix.text import counted, printable
+from crossfix.core.errors import InfrastructureError, InputError
+from crossfix.core.text import counted, printable
 
 if TYPE_CHECKING:
-    from crossfix.benchmarks.folder import Results
+    from crossfix.research.benchmarks.folder import Grades
 
 
 def command(
@@ -49,14 +49,14 @@ def command(
 
     Exits 3 if a task has no prediction or could not be graded; it counts as not resolved.
     """
-    from crossfix import settings
-    from crossfix.benchmarks.folder import BenchmarkFolder
-    from crossfix.benchmarks.graders.sb_cli import subset_for
-    from crossfix.benchmarks.grading import Grading, grade
-    from crossfix.benchmarks.submission import check_destination, write_submission
-    from crossfix.benchmarks.subset import Shard
     from crossfix.cli.batch_progress import run_watched
     from crossfix.config import Layer
+    from crossfix.config.layers import resolve
+    from crossfix.research.benchmarks.folder import BenchmarkFolder
+    from crossfix.research.benchmarks.graders.sb_cli import subset_for
+    from crossfix.research.benchmarks.grading import Grading, grade
+    from crossfix.research.benchmarks.submission import check_destination, write_submission
+    from crossfix.research.benchmarks.subset import Shard
 
     if grader not in ("harness", "sb-cli"):
         raise InputError(f"--grader is harness or sb-cli, not `{grader}`")
@@ -72,7 +72,7 @@ def command(
     ]
     plan = Grading(
         folder,
-        settings.resolve(None, layers=layers),
+        resolve(None, layers=layers),
         candidates=candidates,
         shard=Shard.parse(shard),
         workers=workers or max(1, min(16, (os.cpu_count() or 1) // 2)),
@@ -91,7 +91,7 @@ def command(
         )
 
 
-def _summary(results: "Results") -> str:
+def _summary(results: "Grades") -> str:
     def share(number: int) -> str:
         return f"{number:,} of {results.total:,} ({number / max(1, results.total):.1%})"
 

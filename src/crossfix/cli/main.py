@@ -4,8 +4,8 @@ import importlib
 import sys
 from typing import TYPE_CHECKING
 
-from crossfix.errors import STOPPED_BY_USER, CrossfixError, InfrastructureError
-from crossfix.text import printable
+from crossfix.core.errors import STOPPED_BY_USER, CrossfixError, InfrastructureError
+from crossfix.core.text import printable
 
 if TYPE_CHECKING:
     import typer  # Otherwise imported under `main`, where an early Ctrl-C is caught.

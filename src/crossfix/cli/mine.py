@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Annotated, get_args
 import typer
 
 from crossfix.cli import options
-from crossfix.errors import CrossfixError, InputError
-from crossfix.text import counted, printable
+from crossfix.core.errors import CrossfixError, InputError
+from crossfix.core.text import counted, printable
 
 if TYPE_CHECKING:
-    from crossfix.forges.sites import Project
+    from crossfix.delivery.forges.sites import ForgeProject
 
 _CLOSES = re.compile(r"\b(?:fix|close|resolve)(?:s|d|es|ed)?:? +#(\d{1,18})\b", re.IGNORECASE)
 
@@ -65,9 +65,9 @@ def command(
 
     A commit becomes a task if its tests fail without the rest of it, and pass with it.
     """
-    from crossfix.benchmarks.mining import FIX_WORDS, PYTEST, Mining, mine
-    from crossfix.benchmarks.records import LogFormat
     from crossfix.cli.batch_progress import BatchProgress, run_watched
+    from crossfix.research.benchmarks.mining import FIX_WORDS, PYTEST, Mining, mine
+    from crossfix.research.benchmarks.records import LogFormat
 
     formats = {name: name for name in get_args(LogFormat)}
     if log_format and log_format not in formats:
@@ -106,18 +106,20 @@ def command(
     typer.echo(printable(f"{out} has {counted(found, 'task')}"))
 
 
-def _tracker(issues: str) -> "Project":
-    from crossfix.forges.sites import parse_issue_url
+def _tracker(issues: str) -> "ForgeProject":
+    from crossfix.delivery.forges.sites import parse_issue_url
 
     if not issues.rstrip("/").endswith("/issues"):
         raise InputError("--issues takes a URL such as https://github.com/OWNER/NAME/issues")
     return parse_issue_url(f"{issues.rstrip('/')}/1").project
 
 
-async def _issue_for(tracker: "Project", notify: Callable[[str], None], message: str) -> str | None:
+async def _issue_for(
+    tracker: "ForgeProject", notify: Callable[[str], None], message: str
+) -> str | None:
     """Without its comments, which tend to give the fix away."""
-    from crossfix.forges.connect import open_forge
-    from crossfix.forges.sites import signed_in
+    from crossfix.delivery.forges.connect import open_forge
+    from crossfix.delivery.forges.sites import signed_in
 
     if not (closed := _CLOSES.search(message)):
         return None

@@ -63,7 +63,7 @@ AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
 
 
 def run_names(incomplete: str) -> list[str]:
-    from crossfix.settings import runs_folder
+    from crossfix.runs.index import runs_folder
 
     names = (record.parent.name for record in runs_folder().glob("*/run.json"))
     return sorted((name for name in names if name.startswith(incomplete)), reverse=True)
@@ -109,6 +109,6 @@ def layers_from(
 
 def resolve_config(repo: Path | None, preset: str | None, **options: Any) -> "Config":
     """`options` are those of `layers_from`. With no `repo`, no project's settings are read."""
-    from crossfix import settings
+    from crossfix.config.layers import resolve
 
-    return settings.resolve(repo, preset, layers_from(**options))
+    return resolve(repo, preset, layers_from(**options))

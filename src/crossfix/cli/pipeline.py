@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from crossfix.errors import InputError
-from crossfix.text import counted, printable
+from crossfix.core.errors import InputError
+from crossfix.core.text import counted, printable
 
 if TYPE_CHECKING:
     from crossfix.config import Layer
-    from crossfix.pipeline.forecast import Forecast
-    from crossfix.pipeline.journal import Entry
+    from crossfix.research.pipeline.forecast import Forecast
+    from crossfix.research.pipeline.journal import JobNote
 
 
 def command(
@@ -54,8 +54,8 @@ def command(
       crossfix pipeline sweep.yaml --set out=second --reuse bench=first
     """
     from crossfix.config import assignment_layer
-    from crossfix.pipeline import launch
-    from crossfix.pipeline.forecast import forecast
+    from crossfix.research.pipeline import launch
+    from crossfix.research.pipeline.forecast import forecast
 
     overrides = [*map(assignment_layer, assignments or ()), *_reuse_layers(reuse or ())]
     only = stages.lower().replace(",", " ").split()
@@ -104,7 +104,7 @@ class _Progress:
     def __init__(self, jobs: int) -> None:
         self._jobs, self._done, self._started = jobs, set[str](), set[str]()
 
-    def show(self, entry: "Entry") -> None:
+    def show(self, entry: "JobNote") -> None:
         if entry.exit_code is None:
             what = "started again" if entry.job in self._started else "started"
             self._started.add(entry.job)

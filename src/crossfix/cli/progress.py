@@ -6,10 +6,11 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from crossfix import events
 from crossfix.agent import Observer, State
-from crossfix.runs import REFEREE, candidate_name
-from crossfix.text import counted, printable
+from crossfix.core import events
+from crossfix.core.messages import REFEREE_NUMBER
+from crossfix.core.text import counted, printable
+from crossfix.runs.folder import candidate_name
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def _label(number: int) -> str:
-    return "referee" if number == REFEREE else candidate_name(number)
+    return "referee" if number == REFEREE_NUMBER else candidate_name(number)
 
 
 def _spent(state: State) -> str:

@@ -22,17 +22,17 @@ def command(
     Example:
       crossfix replay my-run --out again
     """
-    from crossfix import settings
     from crossfix.cli.summary import show_diff, summarize, watch
     from crossfix.config import Layer
+    from crossfix.core.text import counted, printable
     from crossfix.repair.replay import replay
-    from crossfix.runs import RunFolder
-    from crossfix.text import counted, printable
+    from crossfix.runs.folder import RunFolder
+    from crossfix.runs.index import find_run, new_run_folder, remember_run
 
-    source = settings.find_run(run)
+    source = find_run(run)
     earlier = RunFolder(source).read()
-    folder = out or settings.new_run_folder(earlier.task.repo)
-    settings.remember_run(folder, earlier.task.repo)
+    folder = out or new_run_folder(earlier.task.repo)
+    remember_run(folder, earlier.task.repo)
     layers = options.layers_from(None, assignments, sandbox=sandbox)
     if not sandbox and earlier.config["sandbox"]["kind"] == "none":
         # The folder may be somebody else's, and its commands are a model's.

@@ -8,9 +8,9 @@ from typing import Annotated
 
 import typer
 
-from crossfix.errors import MissingExtra
-from crossfix.stats.request import Request, Source
-from crossfix.text import printable
+from crossfix.core.errors import MissingExtra
+from crossfix.core.text import printable
+from crossfix.research.stats.request import ReportRequest, Source
 
 
 def _source(argument: str) -> Source:
@@ -72,12 +72,12 @@ def command(
         raise MissingExtra("report", "`crossfix report`")
     # Collecting garbage during these imports, and at exit, would take a fifth of the time.
     gc.disable()
-    from crossfix.stats.analysis import analyse
+    from crossfix.research.stats.analysis import analyse
 
     gc.freeze()
     gc.enable()
     report = analyse(
-        Request(
+        ReportRequest(
             sources=list(map(_source, sources)),
             system=system,
             columns=columns or (),
@@ -90,7 +90,7 @@ def command(
     )
     footer = "--out DIR writes the whole report, as a page, Markdown, CSV and JSON."
     if out:
-        from crossfix.report.write import write_report
+        from crossfix.research.report.write import write_report
 
         footer = printable(f"The whole report: {write_report(report, out)}")
     if as_json:
@@ -98,7 +98,7 @@ def command(
             typer.echo(printable(f"Note: {line}"), err=True)
         typer.echo(json.dumps(report, allow_nan=False))
     else:
-        from crossfix.report.terminal import print_summary
+        from crossfix.research.report.terminal import print_summary
 
         print_summary(report)
     if out or not as_json:

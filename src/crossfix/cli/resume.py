@@ -22,11 +22,12 @@ def command(
       crossfix resume
       crossfix resume my-run --base-url http://127.0.0.1:8001/v1
     """
-    from crossfix import repair, settings
+    from crossfix import repair
     from crossfix.cli.summary import summarize, watch
-    from crossfix.runs import RunFolder
+    from crossfix.runs.folder import RunFolder
+    from crossfix.runs.index import find_run
 
-    folder = settings.find_run(run)
+    folder = find_run(run)
     layers = options.layers_from(None, assignments, model=model, base_url=base_url, sandbox=sandbox)
     record = watch(
         lambda observer: repair.resume(folder, observer=observer, layers=layers), folder, as_json

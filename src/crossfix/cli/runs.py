@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from crossfix.cli import options
-from crossfix.errors import InputError
-from crossfix.export.headline import headline
-from crossfix.text import counted, printable
+from crossfix.core.errors import InputError
+from crossfix.core.text import counted, headline, printable
 
 if TYPE_CHECKING:
-    from crossfix.settings.state import StoredRun
+    from crossfix.runs.index import StoredRun
 
 DAYS_KEPT = 30
 
@@ -42,7 +41,7 @@ def command(
       crossfix runs --prune --keep 10
       crossfix runs --prune --older-than 7
     """
-    from crossfix.settings.state import prune, runs_folder, stored_runs
+    from crossfix.runs.index import prune, runs_folder, stored_runs
 
     if not pruning and (older_than, keep) != (None, None):
         raise InputError("--older-than and --keep say what to delete: add --prune")

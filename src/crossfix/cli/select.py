@@ -51,10 +51,11 @@ def command(
       crossfix select one.diff two.diff --test "pytest tests/test_stats.py"
       crossfix select my-run/candidates/0[1-3] --json
     """
-    from crossfix import api, settings
+    from crossfix import api
     from crossfix.cli.summary import EXIT_CODES, summarize, watch
-    from crossfix.forges.issue import read_standard_input
-    from crossfix.runs import RunFolder
+    from crossfix.delivery.forges.issue import read_standard_input
+    from crossfix.runs.folder import RunFolder
+    from crossfix.runs.index import new_run_folder
     from crossfix.selection import Selection
 
     resolved = options.resolve_config(
@@ -69,7 +70,7 @@ def command(
         image=image,
         command_timeout=command_timeout,
     )
-    run = RunFolder(out or settings.new_run_folder(repo))
+    run = RunFolder(out or new_run_folder(repo))
     text = read_standard_input() if issue == "-" else issue
     job = partial(api.select, candidates, repo, issue=text, tests=tests or (), referee=bool(model))
     record = watch(
@@ -86,7 +87,7 @@ def command(
 
 
 def _show_standings(selection: "Selection") -> None:
-    from crossfix.text import printable
+    from crossfix.core.text import printable
 
     width = max(len(name) for name in ["candidate", *(each.name for each in selection.candidates)])
     typer.echo(f"{'candidate':<{width}}  passed  failed  not run   bytes")

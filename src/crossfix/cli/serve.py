@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from crossfix.errors import InputError, ServerError
-from crossfix.files import write_atomically
-from crossfix.text import printable
+from crossfix.core.errors import InputError, ServerError
+from crossfix.core.files import write_atomically
+from crossfix.core.text import printable
 
 if TYPE_CHECKING:
     from crossfix.config.model import ModelConfig
@@ -45,7 +45,7 @@ async def _serve(config: "ModelConfig", host: str, port: int, ready_file: Path |
         finally:
             if ready_file:
                 ready_file.unlink(missing_ok=True)
-        raise ServerError(server.process.obituary())
+        raise ServerError(server.process.exit_reason())
 
 
 def command(

@@ -12,10 +12,10 @@ import typer
 
 from crossfix.agent import Observer
 from crossfix.cli.progress import progress
-from crossfix.errors import STOPPED_BY_USER
+from crossfix.core.errors import STOPPED_BY_USER
+from crossfix.core.text import printable
 from crossfix.repair.report import cost_of, evidence_of
-from crossfix.runs import RunFolder, RunRecord
-from crossfix.text import printable
+from crossfix.runs.folder import RunFolder, RunRecord
 
 T = TypeVar("T")
 EXIT_CODES = {"verified": 0, "unverified": 1, "no_patch": 1, "interrupted": 3, "running": 3}

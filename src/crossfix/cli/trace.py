@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from crossfix.cli import options
-from crossfix.errors import InputError
-from crossfix.text import printable
+from crossfix.core.errors import InputError
+from crossfix.core.text import printable
 
 if TYPE_CHECKING:
     from crossfix.config import Config
@@ -45,8 +45,8 @@ def command(
       crossfix trace line_trace --help
     """
     from crossfix.cli.summary import run_stoppably
-    from crossfix.tools.calls import ToolError
     from crossfix.tracing.arguments import parse
+    from crossfix.workspace.session import ToolError
 
     try:
         parse(tool, arguments or [])
@@ -79,11 +79,11 @@ async def _trace(repo: Path, config: "Config", tool: str, arguments: list[str]) 
     from tempfile import mkdtemp
 
     from crossfix import tracing
-    from crossfix.files import remove
-    from crossfix.runs import RunFolder
-    from crossfix.task import Task
-    from crossfix.tools.calls import Call, ToolError
+    from crossfix.core.files import remove
+    from crossfix.core.task import Task
+    from crossfix.runs.folder import RunFolder
     from crossfix.workspace import open_workspace
+    from crossfix.workspace.session import Call, ToolError
 
     refusals = []
 

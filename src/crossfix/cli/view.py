@@ -9,7 +9,7 @@ import typer
 
 from crossfix.cli.destination import destination
 from crossfix.cli.options import run_names
-from crossfix.text import printable
+from crossfix.core.text import printable
 
 PAGE = "view.html"
 
@@ -36,10 +36,10 @@ def command(
       crossfix view
       crossfix view sweep --out sweep.html
     """
-    from crossfix.export.sources import open_folder
-    from crossfix.files import write_atomically
-    from crossfix.report.viewer import page_of
-    from crossfix.settings.state import find_run
+    from crossfix.core.files import write_atomically
+    from crossfix.runs.index import find_run
+    from crossfix.viewer import page_of
+    from crossfix.viewer.sources import open_folder
 
     folder = open_folder(find_run(source))
     page = destination(out, folder.path, is_file=True) if out else _usual_place(folder.path)

@@ -11,7 +11,7 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from crossfix.config.schema import Config
-from crossfix.errors import InputError
+from crossfix.core.errors import InputError
 
 PRESETS = Path(__file__).parent.parent / "presets"
 PRESET_NAMES = ("default", "paper")

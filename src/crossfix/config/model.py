@@ -14,8 +14,8 @@ from pydantic import (
     PositiveInt,
 )
 
-from crossfix.config.section import Section
-from crossfix.messages import Role
+from crossfix.config.section import Incidental, Section
+from crossfix.core.messages import Role
 
 LOCAL = "local:"
 """Begins the name of a model that crossfix serves itself."""
@@ -74,17 +74,25 @@ class ModelChoice(Section):
     """What a route may change. Unset values come from the server or the model's profile."""
 
     name: Name | None = Field(None, description="As the server knows it, or local:REPO_OR_FILE.")
-    base_url: Urls = Field(None, description="One server, or several with commas between.")
-    api: Literal["openai", "anthropic"] | None = Field(None, description="Unset: by the host.")
-    api_key_env: Variable | None = Field(None, description="The variable that holds the key.")
-    header_env: dict[str, Variable] | None = Field(None, description="Header -> its variable.")
+    base_url: Incidental[Urls] = Field(
+        None, description="One server, or several with commas between."
+    )
+    api: Incidental[Literal["openai", "anthropic"] | None] = Field(
+        None, description="Unset: by the host."
+    )
+    api_key_env: Incidental[Variable | None] = Field(
+        None, description="The variable that holds the key."
+    )
+    header_env: Incidental[dict[str, Variable] | None] = Field(
+        None, description="Header -> its variable."
+    )
     profile: str | None = Field(None, description="Unset: chosen by the model's name.")
     context_tokens: int | None = Field(None, ge=512, description="Unset: ask the server.")
     max_tokens: PositiveInt | None = Field(None, description="The most that one reply may take.")
     temperature: NonNegativeFloat | None = None
     top_p: float | None = Field(None, gt=0, le=1)
     extra_body: dict[str, Any] | None = Field(None, description="Added to every request.")
-    prices: Prices | None = None
+    prices: Incidental[Prices | None] = None
 
     @property
     def sampling(self) -> dict[str, float]:
@@ -104,17 +112,21 @@ class ServeConfig(Section):
     """For a model that crossfix serves itself."""
 
     engine: Literal["llama.cpp", "vllm", "transformers"] | None = None
-    slots: PositiveInt | None = Field(None, description="Requests served at once.")
-    tensor_parallel: PositiveInt | None = Field(None, description="GPUs; unset: all.")
+    slots: Incidental[PositiveInt | None] = Field(None, description="Requests served at once.")
+    tensor_parallel: Incidental[PositiveInt | None] = Field(None, description="GPUs; unset: all.")
     adapters: dict[str, Annotated[str, AfterValidator(_anchored)]] = Field(
         {}, description="LoRA adapters: name -> path."
     )
     args: tuple[str, ...] = Field((), description="Further arguments for the engine.")
-    start_timeout: float = Field(1800, gt=0, description="Seconds to become healthy.")
+    start_timeout: Incidental[float] = Field(1800, gt=0, description="Seconds to become healthy.")
 
 
 class ModelConfig(ModelChoice):
-    timeout: float = Field(900, gt=0, description="Seconds of silence that count as a stall.")
-    patience: NonNegativeFloat = Field(300, description="Seconds to wait for a lost server.")
+    timeout: Incidental[float] = Field(
+        900, gt=0, description="Seconds of silence that count as a stall."
+    )
+    patience: Incidental[NonNegativeFloat] = Field(
+        300, description="Seconds to wait for a lost server."
+    )
     routes: tuple[Route, ...] = Field((), description="The first that matches a call applies.")
     serve: ServeConfig = ServeConfig()

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import ConfigDict, Field, PositiveFloat, PositiveInt, StringConstraints
 
-from crossfix.config.section import Section
+from crossfix.config.section import Incidental, Section
 
 VariableName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 ImagePath = Annotated[str, StringConstraints(pattern=r"^/[^/]")]
@@ -14,7 +14,7 @@ ImagePath = Annotated[str, StringConstraints(pattern=r"^/[^/]")]
 class SandboxConfig(Section):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
-    kind: str | None = Field(
+    kind: Incidental[str | None] = Field(
         default=None, description="Unset: bubblewrap, or an engine for `image`."
     )
     image: str | None = Field(default=None, pattern=r"^[^-]")
@@ -46,5 +46,9 @@ class SandboxConfig(Section):
     engine_options: tuple[str, ...] = Field(
         default=(), description="More options for the engine's `run` or `exec`."
     )
-    start_timeout: PositiveFloat = Field(default=120, description="Seconds to start a sandbox.")
-    pull_timeout: PositiveFloat = Field(default=3600, description="Seconds to pull the image.")
+    start_timeout: Incidental[PositiveFloat] = Field(
+        default=120, description="Seconds to start a sandbox."
+    )
+    pull_timeout: Incidental[PositiveFloat] = Field(
+        default=3600, description="Seconds to pull the image."
+    )

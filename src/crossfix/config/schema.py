@@ -6,7 +6,7 @@ from crossfix.config.agent import AgentConfig
 from crossfix.config.model import ModelConfig
 from crossfix.config.project import ProjectConfig
 from crossfix.config.sandbox import SandboxConfig
-from crossfix.config.section import Section
+from crossfix.config.section import Incidental, Section
 from crossfix.config.selection import SelectionConfig
 
 MAX_CANDIDATES = 1000
@@ -18,7 +18,12 @@ class Config(Section):
     first_candidate: PositiveInt = Field(1, description="For candidates run as separate jobs.")
     seed: NonNegativeInt = Field(1000, description="A candidate's seed is this plus its number.")
     action_format: str | None = Field(None, description="Unset: the model's profile decides.")
-    keep_start: bool = Field(True, description="Keep the starting tree, which `replay` needs.")
+    keep_start: Incidental[bool] = Field(
+        True, description="Keep the starting tree, which `replay` needs."
+    )
+    preflight: Incidental[bool] = Field(
+        True, description="Stop if a test fails because of the sandbox."
+    )
     model: ModelConfig = Field(default_factory=ModelConfig)
     sandbox: SandboxConfig = Field(default_factory=SandboxConfig)
     selection: SelectionConfig = Field(default_factory=SelectionConfig)

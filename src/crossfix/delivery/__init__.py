@@ -3,6 +3,6 @@
 `delivery.plan` does the work. Only what is cheap to import is here.
 """
 
-from crossfix.delivery.wishes import Delivery, DeliveryError, Wishes
+from crossfix.delivery.options import Delivery, DeliveryError, DeliveryOptions
 
-__all__ = ["Delivery", "DeliveryError", "Wishes"]
+__all__ = ["Delivery", "DeliveryError", "DeliveryOptions"]

@@ -3,15 +3,15 @@
 import hashlib
 from dataclasses import dataclass
 
-from crossfix.delivery.checkout import Checkout
-from crossfix.errors import InputError
+from crossfix.core.errors import InputError
+from crossfix.delivery.checkout import UserRepo
 
 _NOBODY = {"NAME": "crossfix", "EMAIL": "crossfix@localhost"}
 
 
 @dataclass(frozen=True)
 class BranchPlan:
-    checkout: Checkout
+    checkout: UserRepo
     name: str
     head: str
     """As it was when the plan was made: the user may switch branch during the run."""
@@ -20,7 +20,7 @@ class BranchPlan:
     """Whether crossfix's own earlier commit for `subject` may go."""
 
 
-async def plan_branch(checkout: Checkout, name: str, subject: str, replaces: bool) -> BranchPlan:
+async def plan_branch(checkout: UserRepo, name: str, subject: str, replaces: bool) -> BranchPlan:
     head = await checkout.commit_of("HEAD")
     if head is None:
         raise InputError("a branch goes on top of HEAD, and this repository has no commit yet")
@@ -37,7 +37,7 @@ async def commit_to(plan: BranchPlan, tree: str, message: str) -> str:
     return commit
 
 
-async def _check_name(checkout: Checkout, name: str) -> None:
+async def _check_name(checkout: UserRepo, name: str) -> None:
     if await checkout.ask("check-ref-format", "--branch", name) != name:
         raise InputError(f"`{name}` is not a valid name for a branch")
     branches = await checkout.run("for-each-ref", "--format=%(refname:strip=2)", "refs/heads")
@@ -62,17 +62,17 @@ def _seal(subject: str, tree: str) -> str:
     return f"Crossfix-Id: {hashlib.sha256(f'{subject} {tree}'.encode()).hexdigest()[:16]}"
 
 
-async def is_ours(checkout: Checkout, commit: str, subject: str) -> bool:
+async def is_ours(checkout: UserRepo, commit: str, subject: str) -> bool:
     lines = (await checkout.run("cat-file", "commit", commit)).splitlines()
     return _seal(subject, lines[0].removeprefix("tree ")) in lines
 
 
-async def same_change(checkout: Checkout, one: str, other: str) -> bool:
+async def same_change(checkout: UserRepo, one: str, other: str) -> bool:
     shapes = await checkout.run("rev-list", "--no-walk", "--format=%T %P", one, other)
     return len(set(shapes.splitlines()[1::2])) == 1
 
 
-async def _commit(checkout: Checkout, tree: str, parent: str, message: str, subject: str) -> str:
+async def _commit(checkout: UserRepo, tree: str, parent: str, message: str, subject: str) -> str:
     """By the user, or by crossfix where git knows no user, as in CI."""
     env: dict[str, str] = {}
     for role in ("AUTHOR", "COMMITTER"):
@@ -84,5 +84,5 @@ async def _commit(checkout: Checkout, tree: str, parent: str, message: str, subj
     return await checkout.run("commit-tree", *options, tree, stdin=text, env=env)
 
 
-async def point_branch(checkout: Checkout, name: str, commit: str, was: str | None) -> None:
+async def point_branch(checkout: UserRepo, name: str, commit: str, was: str | None) -> None:
     await checkout.run("update-ref", "-m", "crossfix", f"refs/heads/{name}", commit, was or "")

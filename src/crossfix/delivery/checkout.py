@@ -6,16 +6,16 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from crossfix.git import GitError, git, split_paths
-from crossfix.patches import File
-from crossfix.patches.store import GITLINK
+from crossfix.core.git import GitError, git, split_paths
+from crossfix.workspace.changes import File
+from crossfix.workspace.patches import GITLINK
 
 FOLDER = "040000"
 _PATHS_A_CALL = 500
 
 
 @dataclass(frozen=True)
-class Checkout:
+class UserRepo:
     top: Path
     env: Mapping[str, str] = field(default_factory=dict)
 

@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass
 
-from crossfix.errors import InputError
+from crossfix.core.errors import InputError
+from crossfix.core.task import Task
 from crossfix.repair.report import evidence_of
-from crossfix.runs import CandidateFolder, CandidateSummary, RunFolder
+from crossfix.runs.folder import CandidateFolder, CandidateSummary, RunFolder
 from crossfix.selection import read_matrix
-from crossfix.task import Task
 
 
 @dataclass(frozen=True)
-class Result:
+class EvidenceRow:
     test: str
     before: str
     passed: bool
@@ -26,7 +26,7 @@ class Chosen:
     summary: CandidateSummary
     doubt: str | None
     """Why it is not verified."""
-    tests: list[Result]
+    tests: list[EvidenceRow]
     """The valid tests that were run on it."""
     evidence: list[str]
 
@@ -67,7 +67,7 @@ def choose(run: RunFolder, candidate: str | None = None) -> Chosen:
     )
 
 
-def _standing(run: RunFolder, name: str) -> tuple[str | None, list[Result]]:
+def _standing(run: RunFolder, name: str) -> tuple[str | None, list[EvidenceRow]]:
     if not run.matrix.exists():
         return "it was not cross-tested", []
     matrix = read_matrix(run.matrix)
@@ -76,7 +76,7 @@ def _standing(run: RunFolder, name: str) -> tuple[str | None, list[Result]]:
         excluded = (one.excluded for one in matrix.candidates if one.name == name and one.excluded)
         return next(excluded, "it was not cross-tested"), []
     results = [
-        Result(test.label, str(test.before), test.passed_by(patch))
+        EvidenceRow(test.label, str(test.before), test.passed_by(patch))
         for test in matrix.tests
         if test.valid and patch.tested_as(test)
     ]

@@ -4,10 +4,9 @@ import hashlib
 import re
 import textwrap
 
-from crossfix.delivery.chosen import Chosen, Result
-from crossfix.export.headline import headline
-from crossfix.task import Task
-from crossfix.text import elide, printable
+from crossfix.core.task import Task
+from crossfix.core.text import elide, headline, printable
+from crossfix.delivery.chosen import Chosen, EvidenceRow
 
 MOST_TESTS = 40
 _WORD_JOINER = "\u2060"
@@ -84,7 +83,7 @@ def request_body(chosen: Chosen) -> str:
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
-def _table(tests: list[Result]) -> str:
+def _table(tests: list[EvidenceRow]) -> str:
     rows = [
         f"| {_cell(test.test)} | {test.before} | {'pass' if test.passed else '**fail**'} |"
         for test in tests[:MOST_TESTS]

@@ -3,12 +3,12 @@
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from crossfix.delivery.checkout import Checkout
+from crossfix.delivery.checkout import UserRepo
 from crossfix.delivery.chosen import Chosen
 from crossfix.delivery.merge import Edit
-from crossfix.delivery.wishes import Obstacle
-from crossfix.patches import File
-from crossfix.patches.store import PatchStore
+from crossfix.delivery.options import Obstacle
+from crossfix.workspace.changes import File
+from crossfix.workspace.patches import PatchStore
 
 
 async def read_edits(chosen: Chosen) -> dict[str, Edit]:
@@ -19,5 +19,5 @@ async def read_edits(chosen: Chosen) -> dict[str, Edit]:
     with TemporaryDirectory() as scratch:
         for diff in chosen.diffs:
             after |= await PatchStore(start, Path(scratch)).read(diff)
-    before = await Checkout(start, {"GIT_DIR": str(start)}).files_at("HEAD", after)
+    before = await UserRepo(start, {"GIT_DIR": str(start)}).files_at("HEAD", after)
     return {path: Edit(before.get(path), file) for path, file in after.items()}

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from crossfix.git import GitError, git
-from crossfix.patches import File
-from crossfix.patches.changes import SYMLINK
+from crossfix.core.git import GitError, git
+from crossfix.workspace.changes import SYMLINK, File
 
 
 class Conflict(Exception):

@@ -5,17 +5,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from crossfix.core.errors import CrossfixError
+from crossfix.core.task import Task
 from crossfix.delivery import describe
 from crossfix.delivery.branch import BranchPlan, commit_to, plan_branch
-from crossfix.delivery.checkout import Checkout
+from crossfix.delivery.checkout import UserRepo
 from crossfix.delivery.chosen import Chosen
 from crossfix.delivery.edits import read_edits
+from crossfix.delivery.options import Delivery, DeliveryError, DeliveryOptions
 from crossfix.delivery.recheck import recheck
 from crossfix.delivery.tree import build_tree
-from crossfix.delivery.wishes import Delivery, DeliveryError, Wishes
 from crossfix.delivery.worktree import apply_edits
-from crossfix.errors import CrossfixError
-from crossfix.task import Task
 from crossfix.workspace.checkout import find_checkout
 
 if TYPE_CHECKING:
@@ -23,16 +23,18 @@ if TYPE_CHECKING:
 
 
 @dataclass
-class Plan:
+class DeliveryPlan:
     apply_to: Path | None
     branch: BranchPlan | None = None
     destination: "Destination | None" = None
 
 
-async def prepare(task: Task, wishes: Wishes, notify: Callable[[str], None]) -> Plan:
+async def prepare(
+    task: Task, wishes: DeliveryOptions, notify: Callable[[str], None]
+) -> DeliveryPlan:
     """Raises `InputError` for whatever is already known to stand in the way."""
-    checkout = Checkout((await find_checkout(task.repo)).top)
-    plan = Plan(checkout.top if wishes.apply else None)
+    checkout = UserRepo((await find_checkout(task.repo)).top)
+    plan = DeliveryPlan(checkout.top if wishes.apply else None)
     if wishes.pr or wishes.branch is not None:
         name = describe.branch_name(task) if wishes.branch is None else wishes.branch
         plan.branch = await plan_branch(checkout, name, describe.subject_of(task), wishes.pr)
@@ -43,7 +45,7 @@ async def prepare(task: Task, wishes: Wishes, notify: Callable[[str], None]) -> 
     return plan
 
 
-async def deliver(plan: Plan, chosen: Chosen, notify: Callable[[str], None]) -> Delivery:
+async def deliver(plan: DeliveryPlan, chosen: Chosen, notify: Callable[[str], None]) -> Delivery:
     """A `DeliveryError` says what was done before the failure."""
     done = Delivery(chosen.name, verified=not chosen.doubt)
     try:

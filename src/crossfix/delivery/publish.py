@@ -5,12 +5,12 @@ from collections.abc import Callable
 from crossfix.delivery import branch, describe, remote
 from crossfix.delivery.branch import BranchPlan
 from crossfix.delivery.chosen import Chosen
-from crossfix.delivery.wishes import Wishes
-from crossfix.forges.connect import open_forge
+from crossfix.delivery.forges.connect import open_forge
+from crossfix.delivery.options import DeliveryOptions
 
 
 async def rehearse(
-    plan: BranchPlan, issue_url: str | None, wishes: Wishes, notify: Callable[[str], None]
+    plan: BranchPlan, issue_url: str | None, wishes: DeliveryOptions, notify: Callable[[str], None]
 ) -> remote.Destination:
     """All the checks of publishing, with nothing sent."""
     checkout = plan.checkout

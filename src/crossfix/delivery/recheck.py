@@ -5,20 +5,20 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from crossfix.core.files import remove
+from crossfix.core.git import join_paths, quote, split_paths
 from crossfix.delivery.branch import BranchPlan
-from crossfix.delivery.checkout import Checkout
+from crossfix.delivery.checkout import UserRepo
 from crossfix.delivery.chosen import Chosen
 from crossfix.delivery.merge import Edit
-from crossfix.delivery.wishes import Obstacle
-from crossfix.files import remove
-from crossfix.git import join_paths, quote, split_paths
-from crossfix.patches import Changes, File
-from crossfix.patches.store import ABSENT, GITLINK
+from crossfix.delivery.options import Obstacle
 from crossfix.repair.commands import stored_config
-from crossfix.suites import Judge, check, load_candidate, user_suite
-from crossfix.suites.suite import make_test
+from crossfix.testing import Judge, check, load_candidate, user_suite
+from crossfix.testing.suite import make_test
 from crossfix.workspace import open_workspace
 from crossfix.workspace.capture import MAX_FILE_BYTES, read_file
+from crossfix.workspace.changes import Changes, File
+from crossfix.workspace.patches import ABSENT, GITLINK
 
 _LFS_POINTER = b"version https://git-lfs"
 
@@ -74,20 +74,20 @@ async def recheck(
         )
 
 
-async def _beside(checkout: Checkout, start: Path) -> Checkout:
+async def _beside(checkout: UserRepo, start: Path) -> UserRepo:
     """The run's starting tree, in a repository that can also read the checkout's objects."""
     objects = await checkout.run("rev-parse", "--path-format=absolute", "--git-path", "objects")
     lent = {"GIT_DIR": str(start), "GIT_ALTERNATE_OBJECT_DIRECTORIES": quote(objects)}
-    return Checkout(start, lent)
+    return UserRepo(start, lent)
 
 
-async def _differences(frozen: Checkout, old: str, new: str) -> dict[str, str]:
+async def _differences(frozen: UserRepo, old: str, new: str) -> dict[str, str]:
     """The paths that differ, each with its new mode."""
     records = split_paths(await frozen.raw("diff-tree", "-r", "-z", "--no-renames", old, new))
     return {path: about.split()[1] for about, path in zip(records[::2], records[1::2], strict=True)}
 
 
-async def _from_start_to(checkout: Checkout, frozen: Checkout, tree: str) -> Changes:
+async def _from_start_to(checkout: UserRepo, frozen: UserRepo, tree: str) -> Changes:
     """What turns the starting tree into a checkout of `tree`, but for submodules and LFS."""
     modes = await _differences(frozen, "HEAD", tree)
     submodules = tuple(f"{path}/" for path, mode in modes.items() if mode == GITLINK)

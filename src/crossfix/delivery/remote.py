@@ -3,22 +3,22 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from crossfix.core.errors import InputError
+from crossfix.core.git import GitError
+from crossfix.core.text import counted
 from crossfix.delivery.branch import is_ours
-from crossfix.delivery.checkout import Checkout
-from crossfix.delivery.wishes import Wishes
-from crossfix.errors import InputError
-from crossfix.forges.base import Forge, PullRequest, Route
-from crossfix.forges.connect import open_forge
-from crossfix.forges.sites import (
-    Project,
+from crossfix.delivery.checkout import UserRepo
+from crossfix.delivery.forges.base import Forge, PullRequest, RequestRoute
+from crossfix.delivery.forges.connect import open_forge
+from crossfix.delivery.forges.sites import (
+    ForgeProject,
     Site,
     known_sites,
     parse_issue_url,
     parse_remote,
     signed_in,
 )
-from crossfix.git import GitError
-from crossfix.text import counted
+from crossfix.delivery.options import DeliveryOptions
 
 _NO_PROMPT = {"GIT_TERMINAL_PROMPT": "0"}
 _ONLY_THIS = ("--no-follow-tags", "--recurse-submodules=no")
@@ -28,15 +28,15 @@ _ONLY_THIS = ("--no-follow-tags", "--recurse-submodules=no")
 class Destination:
     site: Site
     remote: str
-    route: Route
+    route: RequestRoute
 
 
 async def find_destination(
-    checkout: Checkout,
+    checkout: UserRepo,
     head: str,
     issue_url: str | None,
     branch: str,
-    wishes: Wishes,
+    wishes: DeliveryOptions,
     notify: Callable[[str], None],
 ) -> Destination:
     home = parse_issue_url(issue_url).project if issue_url else None
@@ -54,19 +54,19 @@ async def find_destination(
         raise InputError(f"--pr needs a token for {site.host}: {site.token_advice}")
     async with open_forge(site, notify) as forge:
         source = target = await forge.repository(project.path)
-        if source.parent and not (home and home.same_as(Project(site, source.path))):
+        if source.parent and not (home and home.same_as(ForgeProject(site, source.path))):
             target = await forge.repository(source.parent)
-    upstream = Project(site, target.path)
+    upstream = ForgeProject(site, target.path)
     base_remote = next(
         (name for name, to in remotes.items() if to and to.same_as(upstream)), remote
     )
     base = await _base(checkout, base_remote, head, wishes.base, target.default_branch)
     if branch in (base, source.default_branch):
         raise InputError(f"--pr would push to {branch} itself: name another with --branch")
-    return Destination(site, remote, Route(source, branch, target, base))
+    return Destination(site, remote, RequestRoute(source, branch, target, base))
 
 
-async def _remotes(checkout: Checkout, sites: list[Site]) -> dict[str, Project | None]:
+async def _remotes(checkout: UserRepo, sites: list[Site]) -> dict[str, ForgeProject | None]:
     found = {}
     for name in (await checkout.run("remote")).split():
         # As written, and as `insteadOf` rewrites it: either may be the one that names the site.
@@ -78,7 +78,7 @@ async def _remotes(checkout: Checkout, sites: list[Site]) -> dict[str, Project |
     return found
 
 
-async def _push_remote(checkout: Checkout, names: list[str], wanted: str | None) -> str:
+async def _push_remote(checkout: UserRepo, names: list[str], wanted: str | None) -> str:
     usual = names[0] if len(names) == 1 else "origin"
     name = wanted or await checkout.ask("config", "remote.pushDefault") or usual
     if name not in names or name.startswith("-"):
@@ -87,7 +87,7 @@ async def _push_remote(checkout: Checkout, names: list[str], wanted: str | None)
 
 
 async def _base(
-    checkout: Checkout, remote: str, head: str, wanted: str | None, default: str | None
+    checkout: UserRepo, remote: str, head: str, wanted: str | None, default: str | None
 ) -> str:
     """A branch on the remote that has `head`, so that none of the user's commits gets pushed."""
     current = await checkout.ask("symbolic-ref", "--quiet", "--short", "HEAD")
@@ -106,7 +106,7 @@ async def _base(
     raise InputError(problem)
 
 
-async def _tip(checkout: Checkout, remote: str, branch: str) -> str | None:
+async def _tip(checkout: UserRepo, remote: str, branch: str) -> str | None:
     """The remote branch's commit, fetched if need be. No local ref moves."""
     ref = f"refs/heads/{branch}"
     try:
@@ -123,7 +123,7 @@ async def _tip(checkout: Checkout, remote: str, branch: str) -> str | None:
 
 
 async def earlier_request(
-    checkout: Checkout, to: Destination, forge: Forge, subject: str
+    checkout: UserRepo, to: Destination, forge: Forge, subject: str
 ) -> tuple[str | None, PullRequest | None]:
     """The pushed commit and the open request that a run before this one left, if they may be
     replaced: nobody has added to the branch, or marked the draft as ready."""
@@ -140,7 +140,7 @@ async def earlier_request(
 
 
 async def push(
-    checkout: Checkout, to: Destination, commit: str, was: str | None, *, dry_run: bool = False
+    checkout: UserRepo, to: Destination, commit: str, was: str | None, *, dry_run: bool = False
 ) -> None:
     ref = f"refs/heads/{to.route.branch}"
     options = [*_ONLY_THIS, f"--force-with-lease={ref}:{was or ''}"] + ["--dry-run"] * dry_run

@@ -5,15 +5,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from crossfix.delivery.checkout import FOLDER, Checkout
+from crossfix.delivery.checkout import FOLDER, UserRepo
 from crossfix.delivery.merge import Conflict, Edit, carry_over
-from crossfix.delivery.wishes import Obstacle
-from crossfix.patches import File
-from crossfix.patches.changes import SYMLINK
-from crossfix.patches.store import GITLINK
+from crossfix.delivery.options import Obstacle
+from crossfix.workspace.changes import SYMLINK, File
+from crossfix.workspace.patches import GITLINK
 
 
-async def build_tree(checkout: Checkout, head: str, edits: Mapping[str, Edit]) -> str:
+async def build_tree(checkout: UserRepo, head: str, edits: Mapping[str, Edit]) -> str:
     """`head` with the edits, which were made to a working tree that may have differed from it."""
     await _check_nothing_in_the_way(checkout, head, edits)
     committed = await checkout.files_at(head, edits)
@@ -42,7 +41,7 @@ async def build_tree(checkout: Checkout, head: str, edits: Mapping[str, Edit]) -
 
 
 async def _check_nothing_in_the_way(
-    checkout: Checkout, head: str, edits: Mapping[str, Edit]
+    checkout: UserRepo, head: str, edits: Mapping[str, Edit]
 ) -> None:
     """Git would silently replace a submodule, a file or a folder to make room for a new path."""
     folders = {str(folder) for path in edits for folder in Path(path).parents[:-1]}
@@ -57,7 +56,7 @@ async def _check_nothing_in_the_way(
             raise Obstacle(f"the patch cannot go on HEAD without replacing {path}")
 
 
-async def _merged(checkout: Checkout, path: str, edit: Edit, committed: File | None) -> File | None:
+async def _merged(checkout: UserRepo, path: str, edit: Edit, committed: File | None) -> File | None:
     if committed is None or edit.before is None or committed.data != edit.before.data:
         crlf = committed is not None and b"\r\n" in committed.data
         before = await _as_committed(checkout, path, edit.before, crlf)
@@ -65,13 +64,13 @@ async def _merged(checkout: Checkout, path: str, edit: Edit, committed: File | N
     return await carry_over(edit, committed)
 
 
-async def _stored(checkout: Checkout, file: File) -> str:
+async def _stored(checkout: UserRepo, file: File) -> str:
     blob = await checkout.run("hash-object", "-w", "--no-filters", "--stdin", stdin=file.data)
     return f"{file.mode} {blob}"
 
 
 async def _as_committed(
-    checkout: Checkout, path: str, file: File | None, crlf: bool
+    checkout: UserRepo, path: str, file: File | None, crlf: bool
 ) -> File | None:
     """A working-tree file after the user's line-ending rules and filters, as `git add` has it.
     That leaves the endings alone in a file that was committed with CRLF."""

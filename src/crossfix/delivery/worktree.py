@@ -8,9 +8,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from crossfix.delivery.merge import Conflict, Edit, carry_over
-from crossfix.delivery.wishes import Obstacle
-from crossfix.patches import File
-from crossfix.patches.changes import EXECUTABLE, PLAIN, SYMLINK
+from crossfix.delivery.options import Obstacle
+from crossfix.workspace.changes import EXECUTABLE, PLAIN, SYMLINK, File
 
 
 async def apply_edits(top: Path, edits: Mapping[str, Edit]) -> list[str]:

@@ -21,13 +21,13 @@ from harbor.models.agent.context import AgentContext
 from pydantic import Field
 
 from crossfix.config import Layer, load_config, merge, read_yaml
-from crossfix.errors import InfrastructureError, InputError
-from crossfix.events import Replied
-from crossfix.export import atif
-from crossfix.export.write import WINNER, conversations
-from crossfix.files import write_atomically
-from crossfix.messages import Usage
-from crossfix.runs import CandidateFolder, RunFolder
+from crossfix.core.errors import InfrastructureError, InputError
+from crossfix.core.events import Replied
+from crossfix.core.files import write_atomically
+from crossfix.core.messages import Usage
+from crossfix.runs.folder import CandidateFolder, RunFolder
+from crossfix.viewer import atif
+from crossfix.viewer.export import WINNER, conversations
 
 HOME = "/installed-agent/crossfix"
 PACKAGE = Path(__file__).parent.parent
@@ -110,7 +110,7 @@ class CrossfixAgent(BaseAgent):  # type: ignore[misc]
         if not run.record_file.exists():
             return
         record = run.read()
-        usage = sum(map(_usage, [*run.candidates(), *run.referees()]), Usage())
+        usage = sum(map(_usage, [*run.candidates(), *run.hearings()]), Usage())
         context.n_input_tokens, context.n_cache_tokens = usage.prompt_tokens, usage.cached_tokens
         context.n_output_tokens, context.cost_usd = usage.completion_tokens, usage.cost
         context.metadata = {"status": record.status, "winner": record.winner}

@@ -3,7 +3,7 @@
 import json
 
 from crossfix.config.model import ModelConfig
-from crossfix.messages import Message
+from crossfix.core.messages import Message
 from crossfix.models.base import Request
 from crossfix.models.discovery import Served
 from crossfix.models.failures import Failure

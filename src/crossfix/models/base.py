@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from crossfix.messages import Message, Reply, Role
+from crossfix.core.messages import Message, Reply, Role
 
 
 @dataclass(frozen=True)
@@ -51,4 +51,4 @@ class Model(Protocol):
         """The window shrinks when an overflow shows that it is smaller than was thought."""
 
     async def complete(self, request: Request) -> Reply:
-        """Raises `ContextOverflow` or `ServerError`; what is passing is retried inside."""
+        """Raises `ContextOverflow` or `ServerError`; what is transient is retried inside."""

@@ -8,15 +8,15 @@ from typing import Literal, NoReturn, Self
 from pydantic_core import to_json
 
 from crossfix.config.model import Prices
-from crossfix.errors import ContextOverflow, ServerError
-from crossfix.messages import Message, Reply, Usage
+from crossfix.core.errors import ContextOverflow, ServerError
+from crossfix.core.messages import Message, Reply, Usage
 from crossfix.models.base import Request, Traits
 from crossfix.models.discovery import Served, discover, explain_not_found, loaded_context
 from crossfix.models.failures import Failure, from_response
 from crossfix.models.openai import OpenAI
 from crossfix.models.profiles import Profile, find_profile
 from crossfix.models.servers import Outage, Servers
-from crossfix.models.window import Window, rough_tokens
+from crossfix.models.window import ContextWindow, rough_tokens
 from crossfix.models.wire import Answer, Dialect, Json, events
 
 _MOST_REJECTIONS = 3
@@ -34,7 +34,7 @@ _WIDENING = {
 _CUT_SHORT = ("length", "max_tokens", "repetition", "model_context_window_exceeded")
 
 
-class Client:
+class ModelClient:
     def __init__(self, servers: Servers, served: Served) -> None:
         self.served, self.servers, self._notify = served, servers, servers.notify
         config = servers.config
@@ -45,7 +45,7 @@ class Client:
         tokens = min(known, default=self.profile.context_tokens)
         reply_tokens = config.max_tokens or self.profile.max_tokens
         share = 1 / 2 if config.max_tokens else 1 / 4
-        self.window = Window(tokens, reply_tokens, share, guessed=not known)
+        self.window = ContextWindow(tokens, reply_tokens, share, guessed=not known)
         self._prices = config.prices or _list_prices(self.profile, served.name, servers.urls)
         self._dialect: Dialect = OpenAI(config, served, self.profile)
         if servers.api == "anthropic":
@@ -137,9 +137,9 @@ class Client:
                     self._dialect.read(event, answer)
                 message = answer.message(len(request.messages))
             except (ValueError, TypeError, AttributeError, KeyError) as error:
-                raise Failure("passing", f"the answer is malformed: {error}") from None
+                raise Failure("transient", f"the answer is malformed: {error}") from None
         if answer.finish in (None, "abort", "error"):
-            raise Failure("passing", "the reply broke off before its end")
+            raise Failure("transient", "the reply broke off before its end")
         return answer, message
 
     def _fit(self, url: str, failure: Failure, request: Request, asked: int) -> int:

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
-from crossfix.errors import InputError, ServerError
+from crossfix.core.errors import InputError, ServerError
+from crossfix.core.text import some
 from crossfix.models.base import Caller
 from crossfix.models.failures import Failure
 from crossfix.models.keys import origin
 from crossfix.models.servers import Outage, Servers
-from crossfix.text import some
 
 _HOSTS = {"https://api.openai.com": "openai", "https://openrouter.ai": "openrouter"}
 _OWNERS = {

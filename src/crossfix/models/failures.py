@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-Kind = Literal["unreachable", "passing", "overflow", "rejected", "refused"]
+Kind = Literal["unreachable", "transient", "overflow", "rejected", "refused"]
 """`rejected`: the server's parser failed on what the model wrote. `refused`: for good."""
 
 _OVERFLOW = (
@@ -54,7 +54,7 @@ def _kind(status: int, body: str) -> Kind:
     rejected = says(_REJECTED) or (status == 500 and says(r"pars(e|ing)|tool.?call|xml"))
     if status in (400, 500) and rejected and not says(r"<html|<\?xml"):
         return "rejected"
-    return "passing" if status in (408, 409, 425, 429) or status >= 500 else "refused"
+    return "transient" if status in (408, 409, 425, 429) or status >= 500 else "refused"
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:

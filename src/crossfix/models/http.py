@@ -95,12 +95,12 @@ class Http:
             raise Failure("unreachable", f"no connection in {_CONNECT_SECONDS} s") from None
         except TimeoutError:
             problem = f"it sent nothing for {silence:g} s; if it is only slow, raise model.timeout"
-            raise Failure("passing", problem) from None
+            raise Failure("transient", problem) from None
         except aiohttp.ClientResponseError as error:
             # Its own text has the URL, which for a proxy may hold a password.
-            raise Failure("passing", error.message) from None
+            raise Failure("transient", error.message) from None
         except aiohttp.ClientError:
-            raise Failure("passing", "the connection was lost") from None
+            raise Failure("transient", "the connection was lost") from None
 
     async def aclose(self) -> None:
         await self._session.close()

@@ -6,7 +6,7 @@ from typing import Self
 from urllib.parse import urlsplit
 
 from crossfix.config.model import ModelConfig
-from crossfix.errors import InputError
+from crossfix.core.errors import InputError
 
 OWN_VARIABLE = "CROSSFIX_API_KEY"
 _PROVIDERS = {

@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from crossfix.config.model import ModelConfig
-from crossfix.messages import Message
+from crossfix.core.messages import Message
 from crossfix.models.base import Request
 from crossfix.models.discovery import Served
 from crossfix.models.failures import Failure

@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from crossfix.errors import InputError
+from crossfix.core.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 
 from crossfix.config.model import LOCAL, ModelChoice, ModelConfig, Route
-from crossfix.errors import InputError
-from crossfix.messages import Reply
+from crossfix.core.errors import InputError
+from crossfix.core.messages import Reply
 from crossfix.models.base import Caller, Request, Traits
-from crossfix.models.client import Client
+from crossfix.models.client import ModelClient
 from crossfix.models.http import Http
 from crossfix.models.keys import Credentials
 from crossfix.models.profiles import find_profile
@@ -28,11 +28,11 @@ _OF_THE_SERVER = (
 
 @dataclass
 class Router:
-    default: Client
-    routes: list[tuple[Route, Client]]
+    default: ModelClient
+    routes: list[tuple[Route, ModelClient]]
     most_candidates: int | None = None
 
-    def client(self, caller: Caller) -> Client:
+    def client(self, caller: Caller) -> ModelClient:
         for route, client in self.routes:
             if (
                 route.phase in (None, caller.phase)
@@ -56,7 +56,7 @@ class _Opener:
         self.http = Http()
         stack.push_async_callback(self.http.aclose)
 
-    async def open(self, config: ModelConfig, *, main: bool) -> Client:
+    async def open(self, config: ModelConfig, *, main: bool) -> ModelClient:
         name = config.name or LOCAL
         if not config.base_url and name.startswith(LOCAL):
             return await self._serve(config, name.removeprefix(LOCAL))
@@ -73,9 +73,9 @@ class _Opener:
             )
         config = config.model_copy(update={"base_url": url})
         credentials = Credentials.find(config, main=main)
-        return await Client.connect(Servers(config, credentials, self.http, self.notify))
+        return await ModelClient.connect(Servers(config, credentials, self.http, self.notify))
 
-    async def _serve(self, config: ModelConfig, weights: str) -> Client:
+    async def _serve(self, config: ModelConfig, weights: str) -> ModelClient:
         from crossfix.models.serving import serve
 
         own = await self.stack.enter_async_context(
@@ -87,11 +87,11 @@ class _Opener:
             update={"name": own.name, "base_url": own.url, "context_tokens": context}
         )
         servers = Servers(
-            config, Credentials(own.key), self.http, self.notify, own.process.obituary
+            config, Credentials(own.key), self.http, self.notify, own.process.exit_reason
         )
-        return await Client.connect(servers)
+        return await ModelClient.connect(servers)
 
-    async def open_route(self, default: Client, route: Route) -> Client:
+    async def open_route(self, default: ModelClient, route: Route) -> ModelClient:
         """A key, a price or a window that belongs to one server or model stays with it."""
         base = default.servers
         values = {key: getattr(route, key) for key in ModelChoice.model_fields}
@@ -107,8 +107,8 @@ class _Opener:
         config = base.config.model_copy(update={"name": name} | given)
         if route.api_key_env or route.header_env:
             return await self.open(config, main=True)
-        servers = Servers(config, base.credentials, self.http, self.notify, base.obituary)
-        return await Client.connect(servers)
+        servers = Servers(config, base.credentials, self.http, self.notify, base.exit_reason)
+        return await ModelClient.connect(servers)
 
 
 @asynccontextmanager

@@ -9,12 +9,12 @@ from contextlib import AbstractAsyncContextManager
 from typing import Any
 
 from crossfix.config.model import ModelConfig
-from crossfix.errors import ServerError
+from crossfix.core.errors import ServerError
+from crossfix.core.text import elide
 from crossfix.models.base import Caller
 from crossfix.models.failures import Failure, from_response
 from crossfix.models.http import Http, Response
 from crossfix.models.keys import Credentials, origin
-from crossfix.text import elide
 
 _FIRST_CONTACT_SECONDS = 2
 _LOOKUP_SECONDS = 10
@@ -29,12 +29,12 @@ class Servers:
         credentials: Credentials,
         http: Http,
         notify: Callable[[str], None],
-        obituary: Callable[[], str | None] = lambda: None,
+        exit_reason: Callable[[], str | None] = lambda: None,
     ) -> None:
-        """`obituary` says why a server of our own has stopped, for which no one need wait."""
+        """`exit_reason` says why a server of our own has stopped, for which no one need wait."""
         self.urls = (config.base_url or "").split(",")
         self.config, self.credentials, self.notify = config, credentials, notify
-        self.obituary = obituary
+        self.exit_reason = exit_reason
         self.reached = False
         self.waiting = False
         hosted = origin(self.urls[0]) == "https://api.anthropic.com"
@@ -108,7 +108,7 @@ class Outage:
     async def wait(self, url: str, failure: Failure) -> None:
         """Returns when it is time to try again, or raises `ServerError`."""
         servers = self._servers
-        if stopped := servers.obituary():
+        if stopped := servers.exit_reason():
             raise ServerError(stopped)
         self._since = self._since or time.monotonic()
         self.failures += 1

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from crossfix.messages import Message
+from crossfix.core.messages import Message
 from crossfix.models.base import Request
 
 _LIMIT = re.compile(
@@ -50,7 +50,7 @@ def _fingerprint(messages: Sequence[Message]) -> int:
     return hash(tuple((message.content, message.reasoning) for message in messages))
 
 
-class Window:
+class ContextWindow:
     def __init__(
         self, tokens: int, reply_tokens: int, reply_share: float, *, guessed: bool
     ) -> None:

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from crossfix.messages import Message, ToolCall
+from crossfix.core.messages import Message, ToolCall
 from crossfix.models.base import Request
 from crossfix.models.failures import Failure, from_event
 

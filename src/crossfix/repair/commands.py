@@ -9,15 +9,15 @@ from crossfix.actions import get_format
 from crossfix.agent import Observer
 from crossfix.agent.prompts import Prompter
 from crossfix.config import Config, Layer, build_config
-from crossfix.errors import InputError
-from crossfix.files import write_atomically
+from crossfix.core.errors import InputError
+from crossfix.core.files import write_atomically
+from crossfix.core.task import Task
 from crossfix.models import Model
 from crossfix.repair.driver import Driver, tidy
 from crossfix.repair.folder import new_record, new_run
-from crossfix.runs import REFEREE, CandidateFolder, RunFolder, RunRecord, candidate_name
-from crossfix.suites.candidate import read_diff
-from crossfix.suites.share import read_share, write_share
-from crossfix.task import Task
+from crossfix.runs.folder import CandidateFolder, RunFolder, RunRecord
+from crossfix.testing.candidate import read_diff
+from crossfix.workspace.share import read_share, write_share
 
 SILENT = Observer()
 
@@ -64,9 +64,7 @@ async def select(
     """Cross-test candidates' folders or bare patches, by name. Only `model` brings a referee."""
     with new_run(out) as run:
         for name, source in sources.items():
-            if name == candidate_name(REFEREE):
-                raise InputError(f"the name {name} is the referee's: rename {source}")
-            _copy_candidate(source, CandidateFolder(run.path / "candidates" / name))
+            _copy_candidate(source, run.candidate(name))
         record = new_record(task, config)
         record.job = "select_with_referee" if model else "select"
         return await start(run, record, config, observer, model)

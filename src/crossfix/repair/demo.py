@@ -5,13 +5,13 @@ from pathlib import Path
 
 from crossfix.agent import Observer
 from crossfix.config import PRESETS, Config, read_yaml
-from crossfix.git import git
-from crossfix.messages import Message, Reply
+from crossfix.core.git import git
+from crossfix.core.messages import Message, Reply
+from crossfix.core.task import Task
 from crossfix.repair.commands import SILENT, check_settings, start
 from crossfix.repair.folder import new_record, new_run
 from crossfix.repair.recorded import Recorded, store_replies
-from crossfix.runs import RunRecord
-from crossfix.task import Task
+from crossfix.runs.folder import RunRecord
 
 DEMO = PRESETS / "demo"
 RECORDED_CANDIDATES = 3

@@ -7,21 +7,19 @@ from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
 
 from crossfix import selection
-from crossfix.agent import Observer, RunContext, State, run_candidate
-from crossfix.concurrency import gather
+from crossfix.agent import Actor, Observer, RunContext, State, run_agent
 from crossfix.config import Config
-from crossfix.errors import InfrastructureError, InputError
-from crossfix.files import remove, write_atomically
+from crossfix.core.concurrency import gather
+from crossfix.core.errors import InfrastructureError
+from crossfix.core.files import remove, write_atomically
 from crossfix.models import Model, open_model
 from crossfix.repair.folder import tally
+from crossfix.repair.preflight import preflight
 from crossfix.repair.recorded import RecordedModel
 from crossfix.repair.report import write_report
-from crossfix.runs import CandidateFolder, RunFolder, RunRecord, candidate_name
-from crossfix.suites import Candidate, Judge, baseline, load_candidate, user_suite
-from crossfix.text import elide
+from crossfix.runs.folder import CandidateFolder, RunFolder, RunRecord, candidate_name
+from crossfix.testing import Candidate, Examiner, Judge, load_candidate
 from crossfix.workspace import open_workspace
-
-NOT_FOUND, SHOWN_CHARS = (126, 127), 3000
 
 
 @dataclass
@@ -63,11 +61,11 @@ class Driver:
             )
             self.record.head = workspace.start.head
             self.record.versions["sandbox"] = workspace.backend.name
-            judge = Judge(workspace)
-            failures = await self._user_failures(judge)
+            examiner = Examiner(Judge(workspace))
+            failures = await stack.enter_async_context(preflight(examiner, notify))
             model = self.model or await self._open_model(stack)
             context = RunContext(
-                self.run, task, self.config, workspace, judge, model, self.observer
+                self.run, task, self.config, workspace, examiner, model, self.observer
             )
             if self.record.job == "fix":
                 await self._generate(context, failures)
@@ -91,26 +89,6 @@ class Driver:
             self.record.config["k"] = most
         return model
 
-    async def _user_failures(self, judge: Judge) -> str:
-        """How the user's failing commands fail. A mistaken command is caught now."""
-        shown = []
-        for test in user_suite(self.record.task.tests).tests:
-            command, result = test.script.decode().strip(), await baseline(judge, test)
-            output = elide(judge.output(result.before).strip(), SHOWN_CHARS)
-            if test.kind == "bug" and not result.valid:
-                raise InputError(f"`{command}` passes on the starting tree, so it shows no bug")
-            if result.before.exit_code in NOT_FOUND:
-                last_line = output.rpartition("\n")[2]
-                raise InputError(f"`{command}` cannot be run in the sandbox: {last_line}")
-            if result.before.outcome == "timeout":
-                self.observer.notify(
-                    f"`{command}` times out on the starting tree, which counts as failing. "
-                    "If it is only slow, raise --command-timeout."
-                )
-            if result.failed:
-                shown.append(f"Now `{command}` fails with:\n{output or '(no output)'}")
-        return "\n".join(shown)
-
     async def _generate(self, context: RunContext, failures: str) -> None:
         config = self.config
         numbers = range(config.first_candidate, config.first_candidate + config.k)
@@ -129,7 +107,10 @@ class Driver:
 
         async def attempt(number: int) -> Exception | None:
             try:
-                state = await run_candidate(context, number, variables={"user_failures": failures})
+                folder, told = self.run.candidate(number), {"user_failures": failures}
+                state = await run_agent(
+                    context, Actor(number, folder, self.config.agent, variables=told)
+                )
             except (InfrastructureError, OSError) as error:
                 return error
             state.conversation.forget()

@@ -9,18 +9,13 @@ from pathlib import Path
 
 from crossfix.agent import State
 from crossfix.config import Config
-from crossfix.errors import InputError
-from crossfix.files import remove
-from crossfix.messages import Usage
-from crossfix.runs import (
-    CandidateFolder,
-    CandidateSummary,
-    RunFolder,
-    RunRecord,
-)
-from crossfix.suites import Suite
-from crossfix.suites.share import read_share
-from crossfix.task import Task
+from crossfix.core.errors import InputError
+from crossfix.core.files import remove
+from crossfix.core.messages import Usage
+from crossfix.core.task import Task
+from crossfix.runs.folder import CandidateFolder, CandidateSummary, RunFolder, RunRecord
+from crossfix.testing import Suite
+from crossfix.workspace.share import read_share
 
 MARK = ".crossfix-run"
 """Made first, so that a folder left by a start that was killed may be used again."""
@@ -66,7 +61,7 @@ def _require_free(run: RunFolder) -> None:
 
 
 def _empty(run: RunFolder) -> None:
-    for name in (run.start, run.work, run.replies, run.path / "candidates"):
+    for name in (run.start, run.work, run.replies, run.candidates_folder):
         remove(name)
 
 
@@ -90,7 +85,7 @@ def tally(run: RunFolder, record: RunRecord, states: dict[str, State]) -> None:
         folder.name: _summary(folder, states.get(folder.name) or State.of(folder.events()))
         for folder in run.candidates()
     }
-    if rounds := [State.of(folder.events()) for folder in run.referees()]:
+    if rounds := [State.of(folder.events()) for folder in run.hearings()]:
         usage = sum((state.usage for state in rounds), Usage())
         record.referee = CandidateSummary(
             turns=sum(state.turns for state in rounds),

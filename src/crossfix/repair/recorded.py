@@ -3,12 +3,12 @@
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 
-from crossfix.errors import OutOfReplies
-from crossfix.events import Replied
-from crossfix.files import write_atomically
-from crossfix.messages import Message, Record, Reply, Role, Usage
+from crossfix.core.errors import OutOfReplies
+from crossfix.core.events import Replied
+from crossfix.core.files import write_atomically
+from crossfix.core.messages import REFEREE_NUMBER, Message, Record, Reply, Role, Usage
 from crossfix.models.base import Caller, Request, Traits
-from crossfix.runs import REFEREE, RunFolder
+from crossfix.runs.folder import RunFolder
 
 ROOMY_CONTEXT = 10**9
 """No server is there to overflow, and a command's result does not depend on the prompt."""
@@ -22,7 +22,7 @@ class Recorded(Record):
 
 def replies_of(run: RunFolder) -> Iterator[Recorded]:
     numbered = [(int(f.name), f) for f in run.candidates() if f.name.isdigit()]
-    for number, folder in [*numbered, *((REFEREE, folder) for folder in run.referees())]:
+    for number, folder in [*numbered, *((REFEREE_NUMBER, folder) for folder in run.hearings())]:
         for event in folder.events():
             if isinstance(event, Replied):
                 yield Recorded(candidate=number, role=event.role, reply=event.reply)

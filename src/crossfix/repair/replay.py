@@ -9,14 +9,14 @@ from pathlib import Path
 
 from crossfix.agent import Observer
 from crossfix.config import Layer
-from crossfix.errors import InputError
-from crossfix.events import Acted, Observed, Opened, Replied
+from crossfix.core.errors import InputError
+from crossfix.core.events import Acted, Observed, Opened, Replied
+from crossfix.core.text import elide
 from crossfix.repair.commands import SILENT, start, stored_config
 from crossfix.repair.folder import new_record, new_run
 from crossfix.repair.recorded import replies_of, store_replies
-from crossfix.runs import CandidateFolder, RunFolder, RunRecord
-from crossfix.suites.candidate import read_diff
-from crossfix.text import elide
+from crossfix.runs.folder import CandidateFolder, RunFolder, RunRecord
+from crossfix.testing.candidate import read_diff
 from crossfix.workspace import adopt_start
 
 INCIDENTAL = re.compile(r"\b\d+(\.\d+)? ?(m?s|seconds)\b|0x[0-9a-f]{6,}|/tmp/tmp\w+")

@@ -1,9 +1,8 @@
 """`report.md`: what a maintainer needs to decide on the patch."""
 
-from crossfix.files import write_atomically
-from crossfix.runs import RunFolder, RunRecord
-from crossfix.selection import Selection
-from crossfix.text import counted, fenced, markdown_line, printable, some
+from crossfix.core.files import write_atomically
+from crossfix.core.text import counted, fenced, markdown_line, printable, some
+from crossfix.runs.folder import RunFolder, RunRecord
 
 
 def evidence_of(run: RunFolder, record: RunRecord) -> list[str]:
@@ -12,9 +11,9 @@ def evidence_of(run: RunFolder, record: RunRecord) -> list[str]:
         stopped = {n: c.reason for n, c in record.candidates.items() if c.ending != "finished"}
         ended = record.status == "no_patch"
         return [f"Candidate {name} {why}." for name, why in stopped.items() if why and ended]
-    selection = Selection.model_validate_json(run.selection.read_bytes())
+    selection = run.read_selection()
     winner = record.candidates[record.winner]
-    lines = [*selection.evidence]
+    lines = [*selection.evidence] if selection else []
     if winner.ending not in (None, "finished"):
         lines.append(f"It was stopped early: it {winner.reason}.")
     lines += [f"It retired its test {name}: {why}" for name, why in winner.retired.items()]

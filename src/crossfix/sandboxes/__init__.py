@@ -1,6 +1,7 @@
 """Where model-written commands run."""
 
-from crossfix.sandboxes.base import GUEST, Backend, Layout, Mount, Overlay, Result, Sandbox
+from crossfix.core.files import GUEST
+from crossfix.sandboxes.base import Backend, Layout, Mount, Overlay, Result, Sandbox
 from crossfix.sandboxes.registry import copy_out, open_backend, pull
 
 __all__ = [

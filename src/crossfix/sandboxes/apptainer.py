@@ -12,7 +12,7 @@ from filelock import AsyncFileLock
 from platformdirs import user_cache_path
 
 from crossfix.config.sandbox import SandboxConfig
-from crossfix.errors import InputError
+from crossfix.core.errors import InputError
 from crossfix.sandboxes.base import Mount
 from crossfix.sandboxes.images import Engine, bind_options
 from crossfix.sandboxes.process import call, private_folder, succeeds

@@ -6,9 +6,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-GUEST = Path(__file__).parent.parent / "guest"
-"""Every sandbox has it as `$CROSSFIX_GUEST`, with its `bin` on PATH."""
-
 
 @dataclass(frozen=True)
 class Overlay:

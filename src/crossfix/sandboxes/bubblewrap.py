@@ -7,10 +7,10 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from crossfix import programs
 from crossfix.config.sandbox import SandboxConfig
-from crossfix.errors import SandboxError
-from crossfix.files import remove
+from crossfix.core import programs
+from crossfix.core.errors import SandboxError
+from crossfix.core.files import remove
 from crossfix.sandboxes.base import Layout, Mount, Sandbox
 from crossfix.sandboxes.environment import inherited
 from crossfix.sandboxes.host import HostView, Item, network_items, survey

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from crossfix.errors import SandboxError
+from crossfix.core.errors import SandboxError
 from crossfix.sandboxes.base import Mount
 from crossfix.sandboxes.images import Engine, bind_options
 from crossfix.sandboxes.process import call, finish, succeeds

@@ -9,7 +9,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from pathlib import Path, PurePosixPath
 
 from crossfix.config.sandbox import SandboxConfig
-from crossfix.errors import InputError, SandboxError
+from crossfix.core.errors import InputError, SandboxError
 from crossfix.sandboxes import mounts
 from crossfix.sandboxes.base import Layout, Mount, Sandbox
 from crossfix.sandboxes.environment import proxies

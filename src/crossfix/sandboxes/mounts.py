@@ -6,9 +6,9 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from crossfix.config.sandbox import SandboxConfig
-from crossfix.errors import InputError
-from crossfix.files import remove
-from crossfix.sandboxes.base import GUEST, Layout, Mount
+from crossfix.core.errors import InputError
+from crossfix.core.files import GUEST, remove
+from crossfix.sandboxes.base import Layout, Mount
 
 RUNNER = "/crossfix/crossfix_guest/runner.sh"
 

@@ -3,7 +3,7 @@
 KEPT_BYTES = 2**20
 
 
-class Capture:
+class OutputBuffer:
     def __init__(self, kept: int = KEPT_BYTES) -> None:
         self.total = 0
         self._half = kept // 2

@@ -9,9 +9,9 @@ from collections.abc import Coroutine, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from crossfix.errors import SandboxError
-from crossfix.files import remove
-from crossfix.text import printable
+from crossfix.core.errors import SandboxError
+from crossfix.core.files import remove
+from crossfix.core.text import printable
 
 _NOISE = re.compile(r"--help|job control|terminal process group|^\s*$")
 

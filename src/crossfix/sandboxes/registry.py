@@ -8,7 +8,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
 from crossfix.config.sandbox import SandboxConfig
-from crossfix.errors import InputError
+from crossfix.core.errors import InputError
 from crossfix.sandboxes.base import Backend
 
 if TYPE_CHECKING:

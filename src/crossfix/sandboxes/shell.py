@@ -12,9 +12,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from crossfix.config.sandbox import SandboxConfig
-from crossfix.errors import SandboxError
+from crossfix.core.errors import SandboxError
 from crossfix.sandboxes.base import Result
-from crossfix.sandboxes.output import Capture, Scanner
+from crossfix.sandboxes.output import OutputBuffer, Scanner
 from crossfix.sandboxes.process import complaint, finish
 
 EXIT_SECONDS = 30
@@ -48,7 +48,7 @@ class Shell:
             refusal = b"bash: a command cannot hold a NUL character; write \\0 with printf\n"
             return Result(2, refusal, len(refusal), 0.0)
         async with self._turn:
-            capture, began = Capture(), time.monotonic()
+            capture, began = OutputBuffer(), time.monotonic()
             exit_code: int | None = None
             try:
                 exit_code = await self._execute(command, timeout, capture)
@@ -66,7 +66,7 @@ class Shell:
     async def set_up(self, script: str) -> None:
         await self._ask("setup", script)
 
-    async def _execute(self, command: str, timeout: float, capture: Capture) -> int:
+    async def _execute(self, command: str, timeout: float, capture: OutputBuffer) -> int:
         try:
             token = await self._ask("run", command)
             async with asyncio.timeout(timeout):
@@ -94,7 +94,7 @@ class Shell:
         if not self._writer.is_closing():
             self._writer.write(b"".join(_encode(field) + b"\0" for field in ("", "", *fields)))
 
-    async def _read_until(self, token: bytes, capture: Capture | None) -> bytes:
+    async def _read_until(self, token: bytes, capture: OutputBuffer | None) -> bytes:
         while True:
             output, line = self._scanner.take(token)
             if capture:

@@ -10,7 +10,8 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 
 from crossfix.config.sandbox import SandboxConfig
-from crossfix.sandboxes.base import GUEST, Layout, Sandbox
+from crossfix.core.files import GUEST
+from crossfix.sandboxes.base import Layout, Sandbox
 from crossfix.sandboxes.environment import inherited
 from crossfix.sandboxes.mounts import nested_mounts
 from crossfix.sandboxes.shell import Launch, open_shell

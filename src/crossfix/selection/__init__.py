@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING, Any
 
-from crossfix.selection.matrix import Matrix, MatrixCandidate, MatrixTest, read_matrix
+from crossfix.runs.matrix import Matrix, MatrixCandidate, MatrixTest, read_matrix
+from crossfix.runs.selection import Selection, Standing
 from crossfix.selection.ranking import rank
-from crossfix.selection.result import Selection, Standing
 
 if TYPE_CHECKING:
     from crossfix.selection.selector import agrees, select

@@ -7,24 +7,16 @@ from dataclasses import replace
 from hashlib import sha256
 from textwrap import shorten
 
-from crossfix.concurrency import gather
 from crossfix.config.selection import SelectionConfig
-from crossfix.patches import Changes
-from crossfix.selection.matrix import (
-    BEFORE,
-    USER,
-    Matrix,
-    MatrixCandidate,
-    MatrixTest,
-    Outcome,
-    Patch,
-)
+from crossfix.core.concurrency import gather
+from crossfix.core.text import printable
+from crossfix.runs.matrix import BEFORE, USER, Matrix, MatrixCandidate, MatrixTest, Outcome, Patch
 from crossfix.selection.planner import Cell, deciding, plan
 from crossfix.selection.ranking import ties
 from crossfix.selection.votes import Votes
-from crossfix.suites import Baseline, Candidate, Execution, Judge, Test, baseline
-from crossfix.suites.judge import parallel_tests
-from crossfix.text import printable
+from crossfix.testing import Baseline, Candidate, Execution, Judge, Test, baseline
+from crossfix.testing.judge import parallel_tests
+from crossfix.workspace.changes import Changes
 
 COMMAND_CHARS = 120
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from crossfix.selection.matrix import REFEREE_AUTHOR, USER, MatrixTest
+from crossfix.core.text import counted, some
+from crossfix.runs.matrix import REFEREE_AUTHOR, USER, MatrixTest
+from crossfix.runs.selection import Ruling, Selection, Standing, Strength
 from crossfix.selection.ranking import Place, support, ties, twins_in_order
-from crossfix.selection.result import Ruling, Selection, Standing, Strength
 from crossfix.selection.votes import Row, Votes
-from crossfix.text import counted, some
 
 NAMED = 3
 """Tests named in one line of evidence; the rest are counted."""

@@ -9,7 +9,7 @@ from functools import reduce
 from operator import and_
 from typing import NamedTuple
 
-from crossfix.selection.matrix import USER, Patch
+from crossfix.runs.matrix import USER, Patch
 from crossfix.selection.ranking import agreement_score, ties
 from crossfix.selection.votes import Row, Votes
 

@@ -6,12 +6,12 @@ from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 
-from crossfix.concurrency import gather
-from crossfix.patches import Changes
-from crossfix.selection.matrix import REFEREE_AUTHOR
-from crossfix.suites import Baseline, Execution, Judge, Test, build_suite, make_test
-from crossfix.suites.share import read_share
-from crossfix.text import elide
+from crossfix.core.concurrency import gather
+from crossfix.core.text import elide
+from crossfix.runs.matrix import REFEREE_AUTHOR
+from crossfix.testing import Baseline, Execution, Judge, Test, build_suite, make_test
+from crossfix.workspace.changes import Changes
+from crossfix.workspace.share import read_share
 
 PROBE = re.compile(r"probes/[^/]+\.sh")
 ORIGINAL = "the original code"
@@ -21,9 +21,11 @@ FEWEST_CHARS = 300
 
 
 class Probes:
-    def __init__(self, judge: Judge, share: Path, fixes: Mapping[str, Changes], room: int) -> None:
-        """`room` is how many characters of output one report may hold."""
-        self._judge, self._share, self._room = judge, share, room
+    def __init__(
+        self, judge: Judge, share: Path, fixes: Mapping[str, Changes], max_chars: int
+    ) -> None:
+        """`max_chars` is how many characters of output one report may hold."""
+        self._judge, self._share, self._max_chars = judge, share, max_chars
         self._trees: dict[str, Changes] = {ORIGINAL: {}, **fixes}
         self._reported: dict[str, str] = {}
 
@@ -39,10 +41,10 @@ class Probes:
         fresh = fresh[:MOST_SCRIPTS]
         self._reported |= {script.path: script.key for script in fresh}
         return "\n\n".join(
-            await gather(self._try(each, self._room // len(fresh)) for each in fresh)
+            await gather(self._try(each, self._max_chars // len(fresh)) for each in fresh)
         )
 
-    async def _try(self, script: Test, room: int) -> str:
+    async def _try(self, script: Test, max_chars: int) -> str:
         executions = await gather(self._judge.run(script, fix) for fix in self._trees.values())
         results = dict(zip(self._trees, executions, strict=True))
         groups = defaultdict(list)
@@ -57,7 +59,7 @@ class Probes:
         (_, reference), *_ = groups
         for (ending, output), trees in groups.items():
             shown = output if ORIGINAL in trees else _beside(reference, output)
-            shown = elide(shown, max(room // len(groups), FEWEST_CHARS))
+            shown = elide(shown, max(max_chars // len(groups), FEWEST_CHARS))
             lines.append(f"-- {', '.join(trees)} [{ending}]\n{shown}".rstrip())
         return "\n".join(lines)
 

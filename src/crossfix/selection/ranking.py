@@ -11,8 +11,8 @@ import yaml
 from pydantic import ValidationError
 
 from crossfix.config.selection import Rule, SelectionConfig
-from crossfix.errors import InputError
-from crossfix.selection.matrix import USER, Matrix, MatrixSource, read_matrix
+from crossfix.core.errors import InputError
+from crossfix.runs.matrix import USER, Matrix, MatrixSource, read_matrix
 from crossfix.selection.votes import Row, Votes
 
 PRESETS = ("default", "paper")

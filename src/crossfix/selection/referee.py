@@ -7,18 +7,19 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from crossfix.agent import RunContext, State, run_candidate
+from crossfix.agent import Actor, RunContext, State, run_agent
 from crossfix.config import read_yaml
 from crossfix.config.agent import END, AgentConfig, Phase
 from crossfix.config.load import PRESETS
-from crossfix.errors import CrossfixError, SandboxError
-from crossfix.files import remove, write_atomically
+from crossfix.core.errors import CrossfixError, SandboxError
+from crossfix.core.files import write_atomically
+from crossfix.core.messages import REFEREE_NUMBER
+from crossfix.core.text import elide, printable
 from crossfix.models.base import Caller
-from crossfix.runs import REFEREE
-from crossfix.selection.matrix import REFEREE_AUTHOR
+from crossfix.runs.folder import CandidateFolder
+from crossfix.runs.matrix import REFEREE_AUTHOR
 from crossfix.selection.probes import MOST_SCRIPTS, Probes
-from crossfix.suites import Candidate, Test, load_candidate
-from crossfix.text import elide, printable
+from crossfix.testing import Candidate, Test, load_candidate
 
 PHASE = "referee"
 HEARING = "hearing.json"
@@ -37,12 +38,10 @@ class Hearing(BaseModel):
 
 
 class Referee:
-    """The latest hearing is candidate 0's folder. Earlier ones move to `referee/`."""
+    """Holds hearings. One that was interrupted goes on where it stopped."""
 
     def __init__(self, context: RunContext) -> None:
         self._context, self._config = context, context.config.selection.referee
-        self._folder = context.run.candidate(REFEREE)
-        self._archive = context.run.path / "referee"
 
     @property
     def available(self) -> bool:
@@ -50,7 +49,7 @@ class Referee:
 
     def hearings(self) -> dict[Path, Hearing]:
         """By folder, oldest first."""
-        files = [*sorted(self._archive.glob(f"*/{HEARING}")), *self._folder.path.glob(HEARING)]
+        files = filter(Path.exists, (each.path / HEARING for each in self._context.run.hearings()))
         return {file.parent: Hearing.model_validate_json(file.read_bytes()) for file in files}
 
     async def tests(self, folder: Path) -> Sequence[Test]:
@@ -59,60 +58,56 @@ class Referee:
 
     async def hear(self, tied: Sequence[Candidate]) -> tuple[Path, Hearing]:
         hearing = Hearing(patches={candidate.digest: candidate.name for candidate in tied})
-        self._open(hearing)
+        folder = self._open(hearing)
         names = ", ".join(hearing.patches.values())
         self._context.observer.notify(f"No test separates {names}: asking the referee.")
         try:
             # The agent checks its time between turns. This ends a turn that never does.
             async with asyncio.timeout(2 * self._config.seconds):
-                hearing.done, hearing.memo = _conclusion(await self._ask(tied))
+                hearing.done, hearing.memo = _conclusion(await self._ask(tied, folder))
         except SandboxError:
             raise
         except (CrossfixError, TimeoutError) as error:
             hearing.memo = str(error) or "it ran out of time"
             self._context.observer.notify(f"The ranking stands without the referee: {hearing.memo}")
         hearing.over = True
-        self._store(hearing)
-        return self._folder.path, hearing
+        _store(hearing, folder)
+        return folder.path, hearing
 
-    def _open(self, hearing: Hearing) -> None:
-        hearings = self.hearings()
-        latest = hearings.get(self._folder.path)
-        if latest and latest.patches.keys() == hearing.patches.keys():
-            return
-        remove(self._context.run.work / "candidates" / self._folder.name)
-        if latest:
-            self._archive.mkdir(exist_ok=True)
-            self._folder.path.rename(self._archive / f"{len(hearings):02}")
-        for folder in ("probes", "tests/bug", "tests/regression"):
-            (self._folder.share / folder).mkdir(parents=True, exist_ok=True)
-        self._store(hearing)
+    def _open(self, hearing: Hearing) -> CandidateFolder:
+        for path, latest in list(self.hearings().items())[-1:]:
+            if latest.patches.keys() == hearing.patches.keys():
+                return CandidateFolder(path)
+        folder = self._context.run.new_hearing()
+        for name in ("probes", "tests/bug", "tests/regression"):
+            (folder.share / name).mkdir(parents=True, exist_ok=True)
+        _store(hearing, folder)
+        return folder
 
-    def _store(self, hearing: Hearing) -> None:
-        write_atomically(self._folder.path / HEARING, hearing.model_dump_json(indent=2) + "\n")
-
-    async def _ask(self, tied: Sequence[Candidate]) -> State:
+    async def _ask(self, tied: Sequence[Candidate], folder: CandidateFolder) -> State:
         context = self._context
         assert context.model
         # At about four characters a token, the patches take at most a quarter of the window.
-        window = context.model.traits(Caller(REFEREE, PHASE, "planner")).context_tokens
-        room = min(context.config.agent.output_chars, window // 2)
+        window = context.model.traits(Caller(REFEREE_NUMBER, PHASE, "planner")).context_tokens
+        max_chars = min(context.config.agent.output_chars, window // 2)
         fixes = {candidate.name: candidate.fix or {} for candidate in tied}
-        return await run_candidate(
-            context,
-            REFEREE,
+        referee = Actor(
+            REFEREE_NUMBER,
+            folder,
             self._agent_config(),
-            variables=self._variables(tied, min(room, window // len(tied))),
-            after_command=Probes(context.judge, self._folder.share, fixes, room).report,
+            makes_patch=False,
+            variables=self._variables(tied, min(max_chars, window // len(tied))),
+            after_command=Probes(context.judge, folder.share, fixes, max_chars).report,
         )
+        return await run_agent(context, referee)
 
-    def _variables(self, tied: Sequence[Candidate], room: int) -> dict[str, Any]:
+    def _variables(self, tied: Sequence[Candidate], max_chars: int) -> dict[str, Any]:
         def text(data: bytes, limit: int) -> str:
             return elide(printable(data.decode(errors="replace")).rstrip("\n"), limit)
 
         scripts = {test.kind: test.script for each in tied for test in each.suite.tests}
         return {
-            "patches": [{"name": each.name, "diff": text(each.patch, room)} for each in tied],
+            "patches": [{"name": each.name, "diff": text(each.patch, max_chars)} for each in tied],
             "examples": [text(script, EXAMPLE_CHARS) for script in scripts.values()],
             "turns": self._config.turns,
         }
@@ -131,6 +126,10 @@ class Referee:
                 "limits": agent.limits.model_copy(update=limits),
             }
         )
+
+
+def _store(hearing: Hearing, folder: CandidateFolder) -> None:
+    write_atomically(folder.path / HEARING, hearing.model_dump_json(indent=2) + "\n")
 
 
 def _conclusion(state: State) -> tuple[bool, str]:

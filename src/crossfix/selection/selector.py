@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Self
 
 from crossfix.agent import RunContext
-from crossfix.files import write_atomically
+from crossfix.core.files import write_atomically
+from crossfix.runs.selection import Ruling, Selection, Verdict
 from crossfix.selection.crosstest import CrossTest
 from crossfix.selection.explain import explain
 from crossfix.selection.ranking import ties
 from crossfix.selection.referee import Hearing, Referee
-from crossfix.selection.result import Ruling, Selection, Verdict
 from crossfix.selection.votes import Row, Votes
-from crossfix.suites import Candidate, user_suite
+from crossfix.testing import Candidate, user_suite
 
 
 async def select(context: RunContext, candidates: Sequence[Candidate]) -> Selection:

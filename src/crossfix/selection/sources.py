@@ -6,27 +6,26 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from crossfix.config.schema import MAX_CANDIDATES
-from crossfix.errors import InputError
-from crossfix.runs import REFEREE, CandidateFolder, candidate_name
-from crossfix.selection.matrix import RESERVED_NAMES
+from crossfix.core.errors import InputError
+from crossfix.core.text import printable
+from crossfix.runs.folder import CandidateFolder
+from crossfix.runs.matrix import RESERVED_NAMES
 from crossfix.selection.referee import HEARING
-from crossfix.text import printable
 
 
 def name_sources(paths: Sequence[str | Path]) -> dict[str, Path]:
     """Each by its own name, or with its parents' where that is taken: `a-patch.diff`."""
     # Not resolved: a symlink keeps the name that the user gave it.
     given = dict.fromkeys(Path(os.path.abspath(path)) for path in paths)  # noqa: PTH100
-    # `RUN/candidates/*` also matches the referee's folder.
+    # In format 1, `RUN/candidates/*` also matches a hearing.
     depths = {path: 1 for path in given if not (path / HEARING).is_file()}
     if not 0 < len(depths) <= MAX_CANDIDATES:
         raise InputError(f"give from 1 to {MAX_CANDIDATES:,} candidates, not {len(depths):,}")
     for path in depths:
         _check(path)
-    reserved = [*RESERVED_NAMES, candidate_name(REFEREE)]
     while True:
         names = {path: printable("-".join(path.parts[1:][-n:])) for path, n in depths.items()}
-        uses = Counter([*names.values(), *reserved])
+        uses = Counter([*names.values(), *RESERVED_NAMES])
         if not (clashing := [path for path, name in names.items() if uses[name] > 1]):
             return {name: path for path, name in names.items()}
         if all(depths[path] >= len(path.parts) for path in clashing):

@@ -7,8 +7,8 @@ from operator import or_
 from statistics import fmean
 
 from crossfix.config.selection import SelectionConfig
-from crossfix.selection.matrix import REFEREE_AUTHOR, USER, Matrix, MatrixTest, Patch
-from crossfix.task import TestKind
+from crossfix.core.task import TestKind
+from crossfix.runs.matrix import REFEREE_AUTHOR, USER, Matrix, MatrixTest, Patch
 
 
 def ignored(matrix: Matrix, config: SelectionConfig) -> dict[int, str]:

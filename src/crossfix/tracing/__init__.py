@@ -11,10 +11,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from crossfix.tools.calls import Call, HostTool
+from crossfix.workspace.session import Call, HostTool
 
 if TYPE_CHECKING:
-    from crossfix.suites.suite import Suite
+    from crossfix.testing.suite import Suite
     from crossfix.workspace import Workspace
 
 

@@ -4,7 +4,7 @@ import re
 from argparse import REMAINDER, ArgumentTypeError, Namespace
 from collections.abc import Sequence
 
-from crossfix.tools.calls import ToolArguments, ToolError
+from crossfix.workspace.session import ToolArguments, ToolError
 
 
 def _function(text: str) -> str:

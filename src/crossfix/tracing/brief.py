@@ -10,17 +10,17 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from uuid import uuid4
 
-from crossfix.errors import CrossfixError
-from crossfix.files import remove
-from crossfix.suites.share import write_share
-from crossfix.suites.suite import Suite, Test
-from crossfix.tools.calls import Call
+from crossfix.core.errors import CrossfixError
+from crossfix.core.files import remove
+from crossfix.testing.suite import Suite, Test
 from crossfix.tracing import provision
 from crossfix.tracing.languages import Language
 from crossfix.tracing.probing import Query, languages_of, record
 from crossfix.tracing.project import survey
 from crossfix.tracing.ranking import Case, Suspect, cases_of, describe, rank
 from crossfix.workspace import Session, Workspace
+from crossfix.workspace.session import Call
+from crossfix.workspace.share import write_share
 
 HEADING = "A guess, often wrong, from comparing what failing and passing tests ran:"
 WEAK_HEADING = "Functions that your failing test ran. Their order is a weak guess:"

@@ -4,9 +4,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from crossfix.text import counted
+from crossfix.core.text import counted
 from crossfix.tracing import wording
-from crossfix.tracing.project import Project
+from crossfix.tracing.project import SourceFiles
 from crossfix.tracing.records import Arrival, Place, Recording
 
 EXAMPLES = 2
@@ -19,14 +19,14 @@ class _Path:
     examples: dict[str, None] = field(default_factory=dict)
 
 
-def _place(place: Place, project: Project) -> str:
+def _place(place: Place, project: SourceFiles) -> str:
     file, line, function = place
     return (
         f"{wording.short(project.locate(file) or file, 120)}:{line} {wording.short(function, 80)}"
     )
 
 
-def _rows(stack: tuple[Place, ...], project: Project) -> tuple[str, ...]:
+def _rows(stack: tuple[Place, ...], project: SourceFiles) -> tuple[str, ...]:
     """Library frames and recursion are folded; the direct caller is named even in a library."""
     in_test = False
     rows = [f"  at {_place(stack[0], project)}"]
@@ -47,7 +47,7 @@ def _rows(stack: tuple[Place, ...], project: Project) -> tuple[str, ...]:
     return tuple(rows)
 
 
-def _paths(recording: Recording, project: Project) -> dict[tuple[str, ...], _Path]:
+def _paths(recording: Recording, project: SourceFiles) -> dict[tuple[str, ...], _Path]:
     paths: dict[tuple[str, ...], _Path] = {}
     for arrivals in recording.each(Arrival):
         counts: Counter[tuple[Place, ...]] = Counter()
@@ -62,7 +62,7 @@ def _paths(recording: Recording, project: Project) -> dict[tuple[str, ...], _Pat
     return paths
 
 
-def caller_report(recording: Recording, project: Project) -> tuple[int, list[str]]:
+def caller_report(recording: Recording, project: SourceFiles) -> tuple[int, list[str]]:
     """How many calls were made, and the rows that show their paths, the busiest first."""
     paths = sorted(_paths(recording, project).items(), key=lambda item: -item[1].count)
     shown: list[str] = []

@@ -4,8 +4,7 @@ import asyncio
 import re
 from collections.abc import Sequence
 
-from crossfix.text import counted
-from crossfix.tools.calls import Call, ToolError
+from crossfix.core.text import counted
 from crossfix.tracing import wording
 from crossfix.tracing.arguments import parse
 from crossfix.tracing.caller_report import caller_report
@@ -15,6 +14,7 @@ from crossfix.tracing.probing import Query, languages_of, record
 from crossfix.tracing.project import mentioning, survey
 from crossfix.tracing.ranking import cases_of, describe, rank
 from crossfix.tracing.records import Event, Recording
+from crossfix.workspace.session import Call, ToolError
 
 
 def _languages_for(file: str) -> list[Language]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from crossfix.tracing.history import Frame, Step
+from crossfix.tracing.history import Frame, TraceStep
 
 SHORTEST_LOOP = 4
 """Fewer rounds are shown whole. A statement over several lines revisits its first, too."""
@@ -13,7 +13,7 @@ DEEPEST_LOOP = 8
 
 
 @dataclass(frozen=True)
-class Rounds:
+class LoopRounds:
     """Rounds of a loop that are left out."""
 
     count: int
@@ -22,14 +22,14 @@ class Rounds:
     exact: bool = True
 
 
-def fold(steps: Sequence[Step], depth: int = 0) -> list[Step | Rounds]:
+def fold(steps: Sequence[TraceStep], depth: int = 0) -> list[TraceStep | LoopRounds]:
     """Each loop keeps its first and last rounds, and a few that took another way."""
     if depth > DEEPEST_LOOP:
         return list(steps)
     places: dict[int, list[int]] = {}
     for index, step in enumerate(steps):
         places.setdefault(step.line, []).append(index)
-    folded: list[Step | Rounds] = []
+    folded: list[TraceStep | LoopRounds] = []
     index = 0
     while index < len(steps):
         starts = [index]
@@ -48,26 +48,28 @@ def fold(steps: Sequence[Step], depth: int = 0) -> list[Step | Rounds]:
     return folded
 
 
-def _fold_loop(rounds: list[Sequence[Step]], body: set[int], depth: int) -> list[Step | Rounds]:
+def _fold_loop(
+    rounds: list[Sequence[TraceStep]], body: set[int], depth: int
+) -> list[TraceStep | LoopRounds]:
     watched = not any(step.muted for step in (*rounds[-2][-1:], *rounds[-1]))
     kept = [0, *_unusual(rounds)]
     if watched:
         only_the_exit_test = len(rounds[-1]) == 1 and len(body) > 1
         kept += range(len(rounds) - 1 - only_the_exit_test, len(rounds))
-    folded: list[Step | Rounds] = []
+    folded: list[TraceStep | LoopRounds] = []
     visit = rounds[0][0].visit - 1
     for index in sorted(set(kept)):
         head, *rest = rounds[index]
         if (skipped := head.visit - visit - 1) > 0:
-            folded.append(Rounds(skipped, min(body), max(body)))
+            folded.append(LoopRounds(skipped, min(body), max(body)))
         folded += [head, *fold(rest, depth + 1)]
         visit = head.visit
     if not watched:
-        folded.append(Rounds(rounds[-1][0].visit - visit, min(body), max(body), exact=False))
+        folded.append(LoopRounds(rounds[-1][0].visit - visit, min(body), max(body), exact=False))
     return folded
 
 
-def _unusual(rounds: list[Sequence[Step]]) -> list[int]:
+def _unusual(rounds: list[Sequence[TraceStep]]) -> list[int]:
     seen = _course([step for round_ in (rounds[0], rounds[-1]) for step in round_])
     unusual = []
     for index, round_ in enumerate(rounds):
@@ -77,7 +79,7 @@ def _unusual(rounds: list[Sequence[Step]]) -> list[int]:
     return unusual[:UNUSUAL_ROUNDS]
 
 
-def _course(steps: Sequence[Step]) -> set[tuple[int, bool]]:
+def _course(steps: Sequence[TraceStep]) -> set[tuple[int, bool]]:
     return {(step.line, any(each.kind == "raise" for each in step.outcomes)) for step in steps}
 
 

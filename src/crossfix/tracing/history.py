@@ -8,7 +8,7 @@ from crossfix.tracing.records import Event, Values
 
 
 @dataclass(slots=True)
-class Step:
+class TraceStep:
     """One run of one line."""
 
     line: int
@@ -36,7 +36,7 @@ class Frame:
     process: int
     arguments: Values | None = None
     """Unknown if its start was left out."""
-    steps: list[Step] = field(default_factory=list)
+    steps: list[TraceStep] = field(default_factory=list)
     visits: Counter[int] = field(default_factory=Counter)
 
     @property
@@ -60,7 +60,9 @@ class Frame:
             last.after = event.values or last.after
         if starts_step or not last or number != latest:
             self.visits[event.line] += 1
-            last = Step(event.line, number, event.visit or self.visits[event.line], event.values)
+            last = TraceStep(
+                event.line, number, event.visit or self.visits[event.line], event.values
+            )
             last.partial = event.partial
             self.steps.append(last)
         if not starts_step:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from itertools import accumulate, groupby, takewhile
 from os.path import commonprefix
 
-from crossfix.text import counted
+from crossfix.core.text import counted
 from crossfix.tracing import wording
-from crossfix.tracing.folding import Rounds, choose, fold
-from crossfix.tracing.history import Frame, Step, children, rebuild, walk
+from crossfix.tracing.folding import LoopRounds, choose, fold
+from crossfix.tracing.history import Frame, TraceStep, children, rebuild, walk
 from crossfix.tracing.probing import Query
 from crossfix.tracing.records import Event, Recording, Values
 
@@ -52,7 +52,7 @@ class Filter:
     def _asked_for(self, name: str) -> bool:
         return any(f".{variable}." in f".{name}." for variable in self.variables)
 
-    def shows(self, step: Step) -> bool:
+    def shows(self, step: TraceStep) -> bool:
         if not self.query.first <= step.line <= self.query.last:
             return False
         if not self.variables or step.outcomes or step.calls or step.muted:
@@ -91,7 +91,7 @@ class _Printer:
         known = self._wanted.values(frame.arguments or {})
         number, gap = 0, ""
         for item in fold([step for step in frame.steps if self._wanted.shows(step)]):
-            if isinstance(item, Rounds):
+            if isinstance(item, LoopRounds):
                 gap = _describe(item)
                 continue
             if not gap and item.number > number + 1 and not self._wanted.variables:
@@ -105,7 +105,7 @@ class _Printer:
         if gap:
             yield f"{indent}     ... {gap}"
 
-    def _step(self, step: Step, known: Values, depth: int) -> Iterator[str]:
+    def _step(self, step: TraceStep, known: Values, depth: int) -> Iterator[str]:
         indent, after = "    " * depth, step.after or step.before
         # What was not looked at before the line may have changed long ago.
         unseen = step.partial and any(
@@ -139,7 +139,7 @@ def _from_change(old: str, new: str, width: int) -> str:
     return f"...{new[start:]}" if len(new) > width and start > width // 3 else new
 
 
-def _describe(rounds: Rounds) -> str:
+def _describe(rounds: LoopRounds) -> str:
     first, last = rounds.first_line, rounds.last_line
     lines = f"line {first}" if first == last else f"lines {first}-{last}"
     text = f"{counted(rounds.count, 'more round')} of {lines}"

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import Literal
 
-from crossfix.errors import InfrastructureError
-from crossfix.tools.calls import Call
+from crossfix.core.errors import InfrastructureError
 from crossfix.tracing import downloads
 from crossfix.tracing.languages import Language, known
 from crossfix.tracing.project import FIND_ROOT
 from crossfix.tracing.records import Recording, collect
+from crossfix.workspace.session import Call
 
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 

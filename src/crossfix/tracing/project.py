@@ -8,17 +8,17 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-from crossfix.patches.listing import Listing
-from crossfix.patches.testfiles import is_test_path
-from crossfix.tools.calls import Call
+from crossfix.core.listing import Listing
+from crossfix.languages.testfiles import is_test_path
 from crossfix.tracing.languages import Language
+from crossfix.workspace.session import Call
 
 _NOT_SOURCE = (".git", "node_modules", "site-packages", "__pycache__", ".tox", "vendor")
 _OUTPUT = re.compile(r"(^|/)(build|target|dist|out)/")
 FIND_ROOT = "ROOT=$(git rev-parse --show-toplevel 2>/dev/null || pwd -P)"
 
 
-class Project:
+class SourceFiles:
     def __init__(self, root: str, files: Iterable[str]) -> None:
         self.root = root
         self.files = set(files)
@@ -47,7 +47,7 @@ class Project:
         return next((file for file in named if f"/{file}".endswith(f"/{path}")), None)
 
 
-async def survey(call: Call, languages: Sequence[Language]) -> Project:
+async def survey(call: Call, languages: Sequence[Language]) -> SourceFiles:
     """Lists the files into `$CALL/sources`, where probes read them too."""
     skipped = " -o ".join(f"-name {name}" for name in _NOT_SOURCE)
     suffixes = (suffix for language in languages for suffix in language.suffixes)
@@ -57,7 +57,7 @@ async def survey(call: Call, languages: Sequence[Language]) -> Project:
         find . \\( {skipped} \\) -prune -o -type f \\( {wanted} \\) -print \\
             >"$CALL/sources" 2>/dev/null
     """)
-    return Project(os.fsdecode(call.read("root") or b""), _paths(call, "sources"))
+    return SourceFiles(os.fsdecode(call.read("root") or b""), _paths(call, "sources"))
 
 
 async def mentioning(call: Call, word: str) -> list[str]:

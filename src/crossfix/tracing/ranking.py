@@ -13,9 +13,9 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import PurePosixPath
 
-from crossfix.text import counted
+from crossfix.core.text import counted
 from crossfix.tracing import wording
-from crossfix.tracing.project import Project
+from crossfix.tracing.project import SourceFiles
 from crossfix.tracing.records import Coverage, Recording
 
 Function = tuple[str, str]
@@ -51,7 +51,7 @@ class Suspect:
     signs: list[str]
 
 
-def cases_of(recording: Recording, project: Project) -> list[Case]:
+def cases_of(recording: Recording, project: SourceFiles) -> list[Case]:
     """Where no test case accounts for the exit code, the whole command is one."""
 
     @cache

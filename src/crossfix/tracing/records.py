@@ -11,7 +11,7 @@ from typing import Annotated, BinaryIO, Literal, TypeVar
 
 from pydantic import Field, TypeAdapter, ValidationError
 
-from crossfix.tools.calls import Call
+from crossfix.workspace.session import Call
 
 MAX_LINE_BYTES = 2**20
 MAX_BYTES = 24 * 2**20

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from crossfix.text import printable
+from crossfix.core.text import printable
 from crossfix.tracing.records import Values
 
 MAX_CHARS = 4_600

@@ -7,11 +7,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from crossfix.files import folder_beneath, read_beneath
-from crossfix.git import git, join_paths, split_paths
-from crossfix.patches.changes import SYMLINK, Changes, File
-from crossfix.patches.listing import Listing, join
-from crossfix.runs import RunFolder
+from crossfix.core.files import folder_beneath, read_beneath
+from crossfix.core.git import git, join_paths, split_paths
+from crossfix.core.listing import Listing, join
+from crossfix.runs.folder import RunFolder
+from crossfix.workspace.changes import SYMLINK, Changes, File
 from crossfix.workspace.checkout import mode_of
 from crossfix.workspace.trees import Tree
 
@@ -157,7 +157,7 @@ class Capture:
 
     def _read(self) -> Changes:
         changes: dict[str, File | None] = dict.fromkeys(self._deleted)
-        room = MAX_PATCH_BYTES
+        bytes_left = MAX_PATCH_BYTES
         for path in sorted(self._edited) + sorted(self._new):
             file, before = read_file(self._tree.root, path), read_file(self._run.base, path)
             if file is None:
@@ -166,11 +166,11 @@ class Capture:
                 continue
             elif file.is_binary and not (before and before.data == file.data):
                 self.left_out[path] = "binary"
-            elif len(file.data) > min(MAX_FILE_BYTES, room):
+            elif len(file.data) > min(MAX_FILE_BYTES, bytes_left):
                 self.left_out[path] = "too large"
             else:
                 changes[path] = file
-                room -= len(file.data)
+                bytes_left -= len(file.data)
         return changes
 
 

@@ -6,8 +6,8 @@ import stat
 from dataclasses import dataclass
 from pathlib import Path
 
-from crossfix.errors import InputError
-from crossfix.git import GitError, git, split_paths
+from crossfix.core.errors import InputError
+from crossfix.core.git import GitError, git, split_paths
 
 HISTORY = 50
 """Commits that the model can look back on."""

@@ -11,10 +11,10 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from crossfix.errors import InputError
-from crossfix.files import remove
-from crossfix.git import git, join_paths, quote, split_paths
-from crossfix.runs import RunFolder
+from crossfix.core.errors import InputError
+from crossfix.core.files import remove
+from crossfix.core.git import git, join_paths, quote, split_paths
+from crossfix.runs.folder import RunFolder
 from crossfix.workspace.checkout import Checkout, list_others, list_submodule, mode_of
 from crossfix.workspace.overview import describe
 from crossfix.workspace.secrets import is_dependency_folder, is_secret

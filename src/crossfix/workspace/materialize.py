@@ -9,9 +9,9 @@ import os
 import shutil
 from contextlib import suppress
 
-from crossfix.files import remove
-from crossfix.git import git, join_paths, quote
-from crossfix.runs import RunFolder
+from crossfix.core.files import remove
+from crossfix.core.git import git, join_paths, quote
+from crossfix.runs.folder import RunFolder
 from crossfix.workspace.start import Start
 
 SANDBOX_SETTINGS = """

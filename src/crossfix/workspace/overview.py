@@ -5,8 +5,8 @@ from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
-from crossfix.files import read_beneath
-from crossfix.text import printable, some
+from crossfix.core.files import read_beneath
+from crossfix.core.text import printable, some
 
 LANGUAGES = {
     "py": "Python", "java": "Java", "kt": "Kotlin", "scala": "Scala", "go": "Go", "rs": "Rust",

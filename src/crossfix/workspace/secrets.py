@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from crossfix.files import read_beneath
+from crossfix.core.files import read_beneath
 
 SECRET_NAME = re.compile(
     r"""\.env(rc)?([._-](?!example|sample|template|dist).*)? | .*\.env | \.dev\.vars

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from crossfix.files import write_atomically
-from crossfix.runs import RunFolder
+from crossfix.core.files import write_atomically
+from crossfix.runs.folder import RunFolder
 
 FILE = "crossfix.json"
 

@@ -9,10 +9,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from crossfix.files import remove
-from crossfix.patches.changes import EXECUTABLE, SYMLINK, Changes, File
-from crossfix.patches.listing import join
+from crossfix.core.files import remove
+from crossfix.core.listing import join
 from crossfix.sandboxes.base import Mount, Overlay
+from crossfix.workspace.changes import EXECUTABLE, SYMLINK, Changes, File
 from crossfix.workspace.ignored import Live
 
 

@@ -11,24 +11,24 @@ from itertools import count
 from pathlib import Path
 
 from crossfix.config import Config
-from crossfix.errors import InputError, SandboxError
-from crossfix.files import remove, write_atomically
-from crossfix.patches import Changes, Proposal
-from crossfix.patches.listing import Listing
-from crossfix.patches.split import Sorter
-from crossfix.patches.store import PatchStore
-from crossfix.runs import RunFolder
+from crossfix.core.errors import InputError, SandboxError
+from crossfix.core.files import read_beneath, remove, write_atomically
+from crossfix.core.listing import Listing
+from crossfix.core.task import Task
+from crossfix.core.text import elide, printable
+from crossfix.languages.base import SourceTree
+from crossfix.runs.folder import RunFolder
 from crossfix.sandboxes import open_backend
 from crossfix.sandboxes.base import Backend, Layout, Mount
-from crossfix.task import Task
-from crossfix.text import elide, printable
-from crossfix.tools.calls import HostTool
-from crossfix.workspace.capture import Capture, read_file
+from crossfix.workspace.capture import MAX_FILE_BYTES, Capture, read_file
+from crossfix.workspace.changes import Changes, Proposal
 from crossfix.workspace.checkout import find_checkout
 from crossfix.workspace.freeze import copy_ignored_files, freeze
 from crossfix.workspace.ignored import Live, bring_ignored_folders
 from crossfix.workspace.materialize import materialize
-from crossfix.workspace.session import Session
+from crossfix.workspace.patches import PatchStore
+from crossfix.workspace.session import HostTool, Session
+from crossfix.workspace.split import Sorter
 from crossfix.workspace.start import Start
 from crossfix.workspace.trees import CopiedTree, OverlayTree, Tree
 
@@ -50,6 +50,19 @@ class Workspace:
     @cached_property
     def listing(self) -> Listing:
         return Listing(self.start.paths)
+
+    @cached_property
+    def source(self) -> SourceTree:
+        """It can be read once the workspace is `ready`."""
+
+        def read(path: str) -> bytes:
+            return read_beneath(self.run.base, path, MAX_FILE_BYTES) or b""
+
+        return SourceTree(self.listing, read, self.start.subfolder)
+
+    async def diagnose(self, output: str, exit_code: int | None) -> str | None:
+        """If a command failed so because of the sandbox, the cause and the remedy."""
+        return None
 
     async def ready(self) -> list[Live]:
         """Wait until the starting tree is written out and set up."""

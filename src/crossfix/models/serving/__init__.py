@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from crossfix.config.model import ModelConfig
-from crossfix.errors import InputError
+from crossfix.core.errors import InputError
 from crossfix.models.profiles import find_profile
 from crossfix.models.serving.engines import Order, choose_engine
 from crossfix.models.serving.machine import inspect_machine

@@ -10,15 +10,15 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from crossfix import programs
 from crossfix.config.model import ModelConfig, ServeConfig
-from crossfix.errors import InputError, MissingExtra
+from crossfix.core import programs
+from crossfix.core.errors import InputError, MissingExtra
+from crossfix.core.text import counted
 from crossfix.models.http import is_loopback
 from crossfix.models.profiles import find_profile
 from crossfix.models.serving import gguf
 from crossfix.models.serving.machine import Machine
 from crossfix.models.serving.sizing import size_for
-from crossfix.text import counted
 
 _LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
 _TRANSFORMERS_CONTEXT = 32_768
@@ -40,7 +40,7 @@ class Order:
 
 
 @dataclass(frozen=True)
-class Launch:
+class EngineCommand:
     summary: str
     command: list[str]
     """Without the host and port, which all engines take alike."""
@@ -50,7 +50,7 @@ class Launch:
     most_candidates: int | None = None
 
 
-async def llama_cpp(order: Order, notify: Notify) -> Launch:
+async def llama_cpp(order: Order, notify: Notify) -> EngineCommand:
     machine, chosen = order.machine, order.config.serve.slots
     model = gguf.footprint(order.path)
     size = size_for(model, machine, order.config.context_tokens, chosen or order.candidates)
@@ -70,7 +70,7 @@ async def llama_cpp(order: Order, notify: Notify) -> Launch:
         # With every core taken, one test run slows each token several times over.
         "--threads": max(machine.cores - 1, 1),
     }
-    return Launch(
+    return EngineCommand(
         f"llama.cpp with {counted(slots, 'slot')} of {size.context_tokens:,} tokens",
         [str(program), *_flat(options), "--jinja", "--no-context-shift", "--no-slots"],
         {"LLAMA_API_KEY": order.key} if order.key else {},
@@ -78,7 +78,7 @@ async def llama_cpp(order: Order, notify: Notify) -> Launch:
     )
 
 
-async def vllm(order: Order, notify: Notify) -> Launch:
+async def vllm(order: Order, notify: Notify) -> EngineCommand:
     config, adapters = order.config, _adapters(order.config.serve)
     flags = find_profile(order.name, config.profile).vllm
     # Attention heads must divide evenly among the GPUs.
@@ -105,10 +105,10 @@ async def vllm(order: Order, notify: Notify) -> Launch:
         ]
         command += ["--lora-modules", *(f"{name}={path}" for name, path in adapters.items())]
     env = {"VLLM_API_KEY": order.key} if order.key else {}
-    return Launch(f"vLLM on {counted(gpus, 'GPU')}", command, env)
+    return EngineCommand(f"vLLM on {counted(gpus, 'GPU')}", command, env)
 
 
-async def transformers(order: Order, notify: Notify) -> Launch:
+async def transformers(order: Order, notify: Notify) -> EngineCommand:
     if order.key and not is_loopback(order.host):
         raise InputError("`transformers serve` checks no key: leave out --host, or use vLLM")
     adapters = _adapters(order.config.serve)
@@ -130,7 +130,9 @@ async def transformers(order: Order, notify: Notify) -> Launch:
         command += ["--dtype", "float32"] if 3 * small < order.machine.cpu_budget else []
         env["OMP_NUM_THREADS"] = str(max(order.machine.cores - 1, 1))
     summary = f"transformers serve with {context:,} tokens"
-    return Launch(summary, command, env, order.scratch, context, order.config.serve.slots or 1)
+    return EngineCommand(
+        summary, command, env, order.scratch, context, order.config.serve.slots or 1
+    )
 
 
 def _stage(folder: Path, weights: Path, adapter: Path | None = None) -> None:
@@ -173,7 +175,7 @@ def _find_vllm() -> str | None:
 
 def choose_engine(
     config: ServeConfig, is_gguf: bool
-) -> Callable[[Order, Notify], Awaitable[Launch]]:
+) -> Callable[[Order, Notify], Awaitable[EngineCommand]]:
     """Called before the download, so that none is wasted on weights that cannot be served."""
     name = config.engine or ("llama.cpp" if is_gguf else "vllm" if _find_vllm() else "transformers")
     if is_gguf != (name == "llama.cpp"):

@@ -4,7 +4,7 @@ import struct
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from crossfix.errors import InputError
+from crossfix.core.errors import InputError
 from crossfix.models.serving.sizing import Footprint
 from crossfix.models.serving.weights import shards
 

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from huggingface_hub import hf_hub_download, model_info
 from huggingface_hub.constants import HF_HUB_CACHE
 
-from crossfix.errors import InputError, ServerError
+from crossfix.core.errors import InputError, ServerError
 
 T = TypeVar("T")
 _REMEDY = "name a model server with --base-url URL, or weights on disk with --model local:FILE.gguf"

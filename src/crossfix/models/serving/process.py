@@ -13,7 +13,8 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
-from crossfix.errors import ServerError
+from crossfix.core import watchdog
+from crossfix.core.errors import ServerError
 from crossfix.models.failures import Failure
 from crossfix.models.http import Http
 
@@ -27,7 +28,7 @@ class EngineProcess:
     process: asyncio.subprocess.Process
     log: Path
 
-    def obituary(self) -> str | None:
+    def exit_reason(self) -> str | None:
         """Why it stopped, or None while it runs."""
         if self.process.returncode is None:
             return None
@@ -47,7 +48,7 @@ class EngineProcess:
     ) -> None:
         started, reminders = time.monotonic(), 0
         async with aclosing(Http()) as http:
-            while not (problem := self.obituary()):
+            while not (problem := self.exit_reason()):
                 with suppress(Failure):
                     async with http.send(url, {}, None, 5) as response:
                         if response.status == 200:
@@ -83,7 +84,7 @@ async def run_engine(
     descriptor, log = _new_log()
     with os.fdopen(descriptor, "wb") as output:
         process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-I", "-S", str(Path(__file__).with_name("tether.py")), *command),
+            *(sys.executable, "-I", "-S", watchdog.__file__, *command),
             stdin=asyncio.subprocess.PIPE,
             stdout=output,
             stderr=output,

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from crossfix.errors import InputError
+from crossfix.core.errors import InputError
 from crossfix.models.profiles import read_preset
 from crossfix.models.serving.machine import GIB, Machine
 

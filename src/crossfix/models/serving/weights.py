@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from crossfix.errors import InputError
+from crossfix.core.errors import InputError
 
 _SHARD = re.compile(r"-\d{5}-of-(\d{5})(?=\.\w+$)")
 _REPOSITORY = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?::(.+))?")

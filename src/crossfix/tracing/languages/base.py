@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from crossfix.tools.calls import Call
+from crossfix.workspace.session import Call
 
 
 @dataclass(frozen=True)

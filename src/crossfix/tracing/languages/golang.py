@@ -5,9 +5,9 @@ import shutil
 from pathlib import Path
 from uuid import uuid4
 
-from crossfix import programs
-from crossfix.tools.calls import Call
+from crossfix.core import programs
 from crossfix.tracing.languages.base import Language
+from crossfix.workspace.session import Call
 
 
 async def _fetch_delve(call: Call, downloads: Path) -> None:

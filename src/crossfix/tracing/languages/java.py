@@ -5,12 +5,12 @@ import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from crossfix import programs
-from crossfix.errors import InfrastructureError
-from crossfix.files import write_atomically
+from crossfix.core import programs
+from crossfix.core.errors import InfrastructureError
+from crossfix.core.files import write_atomically
 from crossfix.sandboxes import process
-from crossfix.tools.calls import Call
 from crossfix.tracing.languages.base import Language
+from crossfix.workspace.session import Call
 
 ASM = "9.11.1"
 POM = f"""<project>

@@ -1,0 +1,182 @@
+"""Tries each thing that a run depends on, and gives the remedy for each that fails."""
+
+import shutil
+import tempfile
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from crossfix.actions import FormatError, get_format
+from crossfix.config import Config
+from crossfix.core.errors import CrossfixError, InputError
+from crossfix.core.files import remove
+from crossfix.core.git import git
+from crossfix.core.messages import Message
+from crossfix.core.task import Task
+from crossfix.core.text import elide
+from crossfix.models import Caller, Model, Request
+from crossfix.models.client import ModelClient
+from crossfix.models.router import open_router
+from crossfix.models.serving.machine import inspect_machine
+from crossfix.models.serving.sizing import choose_embedded
+from crossfix.models.serving.weights import find_weights
+from crossfix.runs.folder import RunFolder
+from crossfix.workspace import Session, Workspace, open_workspace
+from crossfix.workspace.checkout import find_checkout
+from crossfix.workspace.overview import languages_of
+
+_NODE, _PYTHON = "node --version", "python --version || python3 --version"
+_COMPILERS = {
+    "Python": _PYTHON, "Java": "javac -version", "Go": "go version", "Rust": "cargo --version",
+    "JavaScript": _NODE, "TypeScript": _NODE, "C": "cc --version", "C++": "c++ --version",
+    "Ruby": "ruby --version", "PHP": "php --version", "C#": "dotnet --version",
+    "shell": "bash --version",
+}  # fmt: skip
+_RUNNERS = ("python -m pytest", "mvn", "gradle", "cmake", "bundle", "make", "npm")
+_COMMAND, _OUTPUT = "echo $((6 * 7))", "42"
+_CALLER = Caller(1, "doctor", "planner")
+_LEAST_TOKENS, _COMFORTABLE_TOKENS = 8000, 32_000
+_SECONDS = 60
+Notify = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    status: Literal["ok", "warning", "failed", "skipped"]
+    detail: str
+
+
+async def _run(session: Session, command: str) -> tuple[bool, str]:
+    result = await session.run(command, _SECONDS)
+    return result.exit_code == 0, result.output.decode(errors="replace").strip()
+
+
+def _probes(workspace: Workspace) -> list[str]:
+    """For the languages that hold a tenth of the code or more, and for the test runner."""
+    files = languages_of(workspace.start.paths)
+    main = [name for name, count in files.most_common() if count * 10 >= files.total()]
+    probes = [_COMPILERS[name] for name in main if name in _COMPILERS]
+    tests = workspace.config.project.test or workspace.start.overview.rpartition("run with: ")[2]
+    probes += [f"{runner} --version" for runner in _RUNNERS if f"{tests} ".startswith(f"{runner} ")]
+    return list(dict.fromkeys(probes))
+
+
+async def _check_toolchain(session: Session, probe: str, image: str | None) -> Check:
+    worked, output = await _run(session, probe)
+    lines = [line for line in output.splitlines() if not worked or "not found" not in line] or [""]
+    if worked:
+        return Check("toolchain", "ok", elide(lines[0], 200))
+    if image:
+        remedy = "install it in the image, or set sandbox.activate"
+    elif (found := shutil.which(probe.split()[0])) and "No module named" not in output:
+        remedy = f"if {found} works outside the sandbox, add what it needs to sandbox.mounts"
+    else:
+        remedy = "install it, or activate the project's environment, before running crossfix"
+    command = probe.partition(" || ")[0]
+    return Check("toolchain", "failed", f"`{command}` fails ({elide(lines[-1], 200)}): {remedy}")
+
+
+def _describe_sandbox(workspace: Workspace) -> Check:
+    backend = workspace.backend
+    if backend.name == "none":
+        return Check("sandbox", "warning", "none: the model's commands run with all your rights")
+    copies = "overlays" if backend.overlays else "full copies"
+    network = "on" if workspace.config.sandbox.network else "off"
+    return Check("sandbox", "ok", f"{backend.name}, with {copies} and the network {network}")
+
+
+def _check_context(client: ModelClient) -> Check:
+    traits = client.traits
+    size = f"{traits.context_tokens:,} tokens"
+    if client.window.guessed:
+        remedy = "set model.context_tokens if that is wrong"
+        return Check(
+            "context", "warning", f"the server does not say, so {size} is assumed: {remedy}"
+        )
+    if traits.context_tokens >= _COMFORTABLE_TOKENS:
+        return Check("context", "ok", size)
+    hopeless = traits.context_tokens < _LEAST_TOKENS
+    problem = (
+        f"{size} is {'too little' if hopeless else 'little'} for real bugs: {client.how_to_widen}"
+    )
+    return Check("context", "failed" if hopeless else "warning", problem)
+
+
+async def _check_action(config: Config, model: Model, session: Session | None) -> Check:
+    chosen = get_format(config.action_format or model.traits(_CALLER).action_format)
+    messages = [
+        Message(role="system", content=f"You work in a shell. {chosen.instructions}"),
+        Message(role="user", content=f"Run this command: {_COMMAND}"),
+    ]
+    reply = await model.complete(Request(_CALLER, messages, config.seed, chosen.tools))
+    action, other = chosen.parse(reply), "try another --action-format, or a stronger model"
+    if isinstance(action, FormatError):
+        said = " ".join((reply.message.content or reply.message.reasoning).split())[:120]
+        problem = action.advice.partition(". ")[0]
+        return Check("action", "failed", f"{problem}. It began {said!r}: {other}")
+    how = f"{chosen.name}, {reply.usage.seconds:.1f} s"
+    wrote = f"the model wrote `{elide(action.command, 120)}` ({how})"
+    if session is None:
+        return Check("action", "skipped", f"{wrote}, but there is no sandbox to run it in")
+    if _OUTPUT not in (await _run(session, action.command))[1]:
+        return Check("action", "failed", f"{wrote} when asked for `{_COMMAND}`: {other}")
+    return Check("action", "ok", f"{wrote}, and it ran")
+
+
+async def _pending_download() -> str | None:
+    """The embedded model, if using it would begin a large download."""
+    name, gigabytes = choose_embedded(inspect_machine())
+    return None if (await find_weights(name)).folder else f"{name} ({gigabytes:g} GB)"
+
+
+async def _check_model(
+    config: Config, session: Session | None, notify: Notify
+) -> AsyncIterator[Check]:
+    step = "server"
+    impatient = config.model.model_copy(update={"patience": min(config.model.patience, 5)})
+    try:
+        if not (config.model.name or config.model.base_url) and (due := await _pending_download()):
+            remedy = "`crossfix serve` does so now; --base-url URL names a server instead"
+            yield Check(step, "skipped", f"the first run will download {due}: {remedy}")
+            return
+        async with open_router(impatient, notify, candidates=1) as model:
+            client = model.client(_CALLER)
+            kind = client.served.kind.replace("unknown", "OpenAI-compatible")
+            where = f"{', '.join(client.servers.urls)} ({kind}, profile {client.profile.name})"
+            yield Check(step, "ok", f"{client.served.name} at {where}")
+            step = "action"
+            # Some servers know their window only once a request has loaded the model.
+            action = await _check_action(config, model, session)
+            yield _check_context(client)
+            yield action
+    except CrossfixError as error:
+        yield Check(step, "failed", str(error))
+
+
+async def examine(config: Config, repo: Path, notify: Notify) -> AsyncIterator[Check]:
+    """One failure does not stop the checks that do not depend on it."""
+    async with AsyncExitStack() as stack:
+        scratch = Path(tempfile.mkdtemp(prefix="crossfix-doctor-"))
+        stack.callback(remove, scratch)
+        try:
+            await find_checkout(repo)
+        except InputError as error:
+            yield Check("toolchain", "skipped", str(error))
+            (repo := scratch / "empty").mkdir()
+            (repo / "README").touch()
+            await git("init", cwd=repo)
+        session, task = None, Task(issue="", repo=repo)
+        try:
+            opening = open_workspace(task, config, RunFolder(scratch / "run"), notify)
+            workspace = await stack.enter_async_context(opening)
+            session = await stack.enter_async_context(workspace.throwaway({}))
+            yield _describe_sandbox(workspace)
+            for probe in _probes(workspace):
+                yield await _check_toolchain(session, probe, config.sandbox.image)
+        except CrossfixError as error:
+            yield Check("sandbox", "failed", str(error))
+        async for check in _check_model(config, session, notify):
+            yield check

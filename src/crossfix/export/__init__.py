@@ -1,1 +1,0 @@
-"""A candidate's events, in the trajectory formats of other tools."""

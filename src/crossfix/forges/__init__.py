@@ -1,5 +1,0 @@
-"""Issues come from here, and pull requests go here: files, GitHub and GitLab."""
-
-from crossfix.forges.issue import Issue, read_issue
-
-__all__ = ["Issue", "read_issue"]

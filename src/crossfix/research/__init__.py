@@ -1,0 +1,1 @@
+"""Measuring and improving the agent: benchmarks, statistics, the pipeline and training."""

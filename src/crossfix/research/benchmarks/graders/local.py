@@ -1,0 +1,140 @@
+"""Grading a local record by its own `test_command`, in our sandbox."""
+
+import asyncio
+import json
+import shlex
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from crossfix.config import Config
+from crossfix.core.errors import InputError
+from crossfix.core.files import read_beneath, remove
+from crossfix.research.benchmarks import places
+from crossfix.research.benchmarks.checkouts import checked_out
+from crossfix.research.benchmarks.folder import Grade
+from crossfix.research.benchmarks.graders.base import (
+    TEST_OUTPUT,
+    GradingJob,
+    Ungraded,
+    tally,
+    verdict_from,
+)
+from crossfix.research.benchmarks.graders.logs import passed_tests
+from crossfix.research.benchmarks.predictions import as_bytes
+from crossfix.research.benchmarks.records import TaskRecord
+from crossfix.runs.folder import RunFolder
+from crossfix.testing.junit import read_cases
+from crossfix.workspace import Workspace, open_workspace
+from crossfix.workspace.changes import Changes, PatchError
+
+WHOLE_COMMAND = "test_command"
+"""The one test that the format `exit_code` knows."""
+MAX_LOG_BYTES = 256 * 2**20
+
+
+@dataclass(frozen=True)
+class Trial:
+    passed: set[str]
+    log: bytes
+    timed_out: bool
+
+
+def check(record: TaskRecord) -> None:
+    for field in ("test_command", "log_format", "FAIL_TO_PASS"):
+        if not getattr(record, field):
+            raise InputError(f"{record.instance_id} has no `{field}`, so it cannot be graded")
+
+
+def surroundings(config: Config) -> str:
+    """The settings on which a verdict depends."""
+    sandbox = config.sandbox.model_dump(mode="json", include={"image", "env", "mounts", "activate"})
+    return json.dumps([sandbox, config.sandbox.network, config.project.setup], sort_keys=True)
+
+
+@asynccontextmanager
+async def open_record(
+    record: TaskRecord, config: Config, scratch: Path
+) -> AsyncIterator[Workspace]:
+    places.check(record, config, ())
+    config = places.config_for(record, config, ())
+    await asyncio.to_thread(remove, scratch)
+    try:
+        async with (
+            checked_out(record, config, scratch / "checkout") as task,
+            open_workspace(task, config, RunFolder(scratch / "run"), lambda _: None) as workspace,
+        ):
+            yield workspace
+    finally:
+        await asyncio.to_thread(remove, scratch)
+
+
+@asynccontextmanager
+async def open_grader(
+    record: TaskRecord, config: Config, scratch: Path
+) -> AsyncIterator[Callable[[GradingJob], Awaitable[Grade]]]:
+    async with open_record(record, config, scratch) as workspace:
+        yield partial(_grade, workspace)
+
+
+async def run_tests(
+    workspace: Workspace, record: TaskRecord, changes: Changes, limit: float
+) -> Trial:
+    folder = workspace.run.path / "results"
+    remove(folder)
+    (junit := folder / "junit").mkdir(parents=True)
+    (logs := folder / "logs").mkdir()
+    # To a file, since what a sandbox prints is cut to its head and tail.
+    script = f'exec >"$LOG_DIR/log" 2>&1\nexport PYTHONHASHSEED=0\n{_command(record)}'
+    writable = {"JUNIT_DIR": junit, "LOG_DIR": logs}
+    async with workspace.throwaway(changes, writable=writable) as session:
+        result = await session.run(script, limit)
+    log = read_beneath(logs, "log", MAX_LOG_BYTES) or b""
+    if record.log_format == "junit":
+        passed = {name for name, outcome in read_cases(junit).items() if outcome == "pass"}
+    elif record.log_format == "exit_code":
+        passed = {WHOLE_COMMAND} if result.exit_code == 0 else set()
+    else:
+        passed = passed_tests(str(record.log_format), log.decode(errors="replace"))
+    return Trial(passed, log, timed_out=result.exit_code is None)
+
+
+def _command(record: TaskRecord) -> str:
+    python = shlex.quote(str(record.venv / "bin/python")) if record.venv else "python3"
+    command = str(record.test_command).replace("{python}", python)
+    return command.replace("{tests}", shlex.join(record.tests))
+
+
+async def _grade(workspace: Workspace, job: GradingJob) -> Grade:
+    record = job.record
+    if (tests := await _read(workspace, record.test_patch)) is None:
+        raise Ungraded(f"its `test_patch` does not apply to {record.repo_path}")
+    (job.folder / "patch.diff").write_bytes(as_bytes(job.patch))
+    gold = partial(_read, workspace, record.patch)
+    try:
+        fix = await workspace.read_patch(as_bytes(job.patch))
+    except PatchError as error:
+        if await gold() is None:
+            raise Ungraded(f"its own `patch` does not apply either to {record.repo_path}") from None
+        return Grade(outcome="PATCH_DID_NOT_APPLY", detail=str(error))
+    trial = await run_tests(workspace, record, {**fix, **tests}, job.timeout)
+    (job.folder / TEST_OUTPUT).write_bytes(trial.log)
+    # With nothing passing, the fault may be the machine's. The right fix tells.
+    if not trial.passed and (right := await gold()):
+        control = await run_tests(workspace, record, {**right, **tests}, job.timeout)
+        if not control.passed:
+            raise Ungraded(f"no test passes, even with its own `patch`: {job.folder / TEST_OUTPUT}")
+    return verdict_from(
+        tally(record.FAIL_TO_PASS, trial.passed),
+        tally(record.PASS_TO_PASS, trial.passed),
+        f"the tests ran past {job.timeout:g} s" if trial.timed_out else "",
+    )
+
+
+async def _read(workspace: Workspace, patch: str) -> Changes | None:
+    try:
+        return await workspace.read_patch(as_bytes(patch))
+    except PatchError:
+        return None

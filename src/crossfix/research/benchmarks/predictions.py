@@ -1,0 +1,147 @@
+"""`preds.jsonl`: each task's patch, in a line that its benchmark's own harness reads."""
+
+import codecs
+import json
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from filelock import FileLock
+
+from crossfix.core.errors import InputError
+from crossfix.core.files import write_atomically
+from crossfix.research.benchmarks.datasets import rows
+from crossfix.research.benchmarks.folder import BenchmarkFolder
+from crossfix.research.benchmarks.records import Row, TaskRecord, read_record
+
+_FILE_START = re.compile(r"^(?=diff --git )", re.MULTILINE)
+_MOVED = re.compile(r"^(?:rename from|rename to|copy to) (.+)$", re.MULTILINE)
+
+
+def as_text(patch: bytes) -> str:
+    return patch.decode(errors="surrogateescape")
+
+
+def as_bytes(patch: str) -> bytes:
+    return patch.encode(errors="surrogateescape")
+
+
+def portable_twin(patch: Path) -> Path:
+    return patch.with_suffix(".ascii.diff")
+
+
+def read_patch(path: Path) -> str:
+    file = next(filter(Path.is_file, (portable_twin(path), path)), None)
+    return as_text(file.read_bytes()) if file else ""
+
+
+def changed_paths(patch: str) -> set[str]:
+    return {path for part in _FILE_START.split(patch) for path in _paths(part)}
+
+
+def without_hidden_files(patch: str, record: TaskRecord) -> str:
+    """The patch, less the files that the hidden tests change.
+
+    Test files are out of a run's patch already; these are the ones that did not look like tests.
+    SWE-bench's harness would reset them, but Multi-SWE-bench's would apply neither patch.
+    """
+    hidden = changed_paths(record.test_patch)
+    return "".join(part for part in _FILE_START.split(patch) if not hidden & _paths(part))
+
+
+def prediction(record: TaskRecord, patch: str, system: str) -> str:
+    """Its line."""
+    row: Row = {
+        "instance_id": record.instance_id,
+        "model_name_or_path": system,
+        "model_patch": patch,
+    }
+    if record.kind == "multi_swe_bench":
+        row |= {"org": record.org, "repo": record.repo, "number": record.number, "fix_patch": patch}
+    return json.dumps(row) + "\n"
+
+
+def lock(folder: BenchmarkFolder) -> FileLock:
+    """Held briefly, to change the files that all shards share."""
+    return FileLock(folder.path / ".lock")
+
+
+def add_prediction(folder: BenchmarkFolder, instance_id: str, system: str) -> None:
+    line = lines_for(folder, _answers(folder, [instance_id]), system)
+    with lock(folder), folder.predictions.open("ab") as file:
+        file.write(line)
+        folder.results_file.unlink(missing_ok=True)
+
+
+def write_predictions(folder: BenchmarkFolder) -> None:
+    """Anew, in the dataset's order, from every run that has an answer."""
+    with lock(folder):
+        manifest = folder.manifest()
+        _replace(folder, lines_for(folder, _answers(folder, manifest.tasks), manifest.system))
+
+
+def current_predictions(folder: BenchmarkFolder) -> dict[str, str]:
+    """Those in the file, but for runs that changed after it, as by `crossfix resume`."""
+    with lock(folder):
+        manifest, written = folder.manifest(), _changed_at(folder.predictions)
+        patches = read_predictions(folder, manifest.tasks)
+        runs = {name: folder.run(name) for name in manifest.tasks}
+        newer = [n for n, run in runs.items() if _changed_at(run.record_file, run.patch) > written]
+        if answers := _answers(folder, newer):
+            patches |= answers
+            _replace(folder, lines_for(folder, patches, manifest.system))
+    return patches
+
+
+def lines_for(folder: BenchmarkFolder, patches: Mapping[str, str], system: str) -> bytes:
+    lines = []
+    for name, patch in patches.items():
+        record = read_record(folder.record_file(name))
+        lines.append(prediction(record, without_hidden_files(patch, record), system))
+    return "".join(lines).encode()
+
+
+def read_predictions(folder: BenchmarkFolder, tasks: Mapping[str, object]) -> dict[str, str]:
+    """Patches by task. Of two lines for a task the last counts, as in SWE-bench's harness."""
+    patches = {}
+    for where, row in rows(folder.predictions) if folder.predictions.exists() else ():
+        match row:
+            case {"instance_id": str(name), "model_patch": str() | None as patch} if name in tasks:
+                patches[name] = patch or ""
+            case {"instance_id": str(name)} if name not in tasks:
+                raise InputError(f"{where}: `{name}` is not one of this benchmark's tasks")
+            case _:
+                raise InputError(f"{where}: a prediction needs `instance_id` and `model_patch`")
+    return patches
+
+
+def _answers(folder: BenchmarkFolder, names: Iterable[str]) -> dict[str, str]:
+    return {name: read_patch(folder.run(name).patch) for name in names if folder.finished(name)}
+
+
+def _replace(folder: BenchmarkFolder, lines: bytes) -> None:
+    if not folder.predictions.exists() or folder.predictions.read_bytes() != lines:
+        folder.results_file.unlink(missing_ok=True)
+        write_atomically(folder.predictions, lines)
+
+
+def _changed_at(*files: Path) -> int:
+    return max((file.stat().st_mtime_ns for file in files if file.exists()), default=0)
+
+
+def _paths(part: str) -> set[str]:
+    """The paths that one file's part of a git diff changes."""
+    if not part.startswith("diff --git "):
+        return set()
+    header = part.partition("\n@@")[0]
+    if moved := _MOVED.findall(header):
+        return set(map(_unquoted, moved))
+    # Both names are the same, which is the only way to tell where one with spaces ends.
+    names = header.partition("\n")[0].removeprefix("diff --git ").removesuffix("\r")
+    return {_unquoted(names[: len(names) // 2]).removeprefix("a/")}
+
+
+def _unquoted(name: str) -> str:
+    if not name.startswith('"'):
+        return name
+    return as_text(codecs.decode(as_bytes(name[1:-1]), "unicode_escape").encode("latin-1"))

@@ -1,1 +1,0 @@
-"""Tools that are called inside a sandbox and think on the host."""

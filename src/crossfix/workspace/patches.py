@@ -1,0 +1,110 @@
+"""Changes to diffs and back, by git, against a repository that no sandbox can write."""
+
+import codecs
+import io
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from crossfix.core.git import GitError, git, quote, split_paths
+from crossfix.workspace.changes import Changes, File, PatchError, digest
+
+GITLINK, ABSENT = "160000", "000000"
+
+
+class PatchStore:
+    def __init__(self, start: Path, scratch: Path) -> None:
+        """`start` is a bare repository whose HEAD is the starting tree."""
+        self._start, self._scratch = start, scratch
+        self._diffs: dict[str, bytes] = {digest({}): b""}
+        self._read: dict[bytes, Changes] = {}
+
+    async def diff(self, changes: Changes) -> bytes:
+        key = digest(changes)
+        if key not in self._diffs:
+            with self._borrowed() as env:
+                made = await git("fast-import", cwd=self._start, env=env, stdin=_commit(changes))
+                self._diffs[key] = await git(
+                    *("diff-tree", "-p", "--binary", "--no-renames", "HEAD", made.decode().strip()),
+                    cwd=self._start,
+                    env=env,
+                )
+        return self._diffs[key]
+
+    async def read(self, diff: bytes) -> Changes:
+        if not diff.removeprefix(codecs.BOM_UTF8).strip():
+            return {}
+        if diff not in self._read:
+            with self._borrowed() as env:
+                await git("read-tree", "HEAD", cwd=self._start, env=env)
+                await self._apply(diff, env)
+                self._read[diff] = await self._staged(env)
+        return self._read[diff]
+
+    async def _apply(self, diff: bytes, env: dict[str, str]) -> None:
+        diff = diff.removeprefix(codecs.BOM_UTF8)
+        # Git ends a header with LF, so a CR there means that an editor converted every line.
+        if re.search(rb"(?m)^\+\+\+ .*\r\n@@ ", diff):
+            diff = diff.replace(b"\r\n", b"\n")
+        no_prefix = ["-p0"] if re.search(rb"(?m)^diff --git (.+) \1$", diff) else []
+        try:
+            await git(
+                *("apply", "--cached", "--whitespace=nowarn", *no_prefix, "-"),
+                cwd=self._start,
+                env=env,
+                stdin=diff if diff.endswith(b"\n") else diff + b"\n",
+            )
+        except GitError as error:
+            if "No space left" in error.stderr:
+                raise
+            problem = error.stderr.split("\n")[0].removeprefix("error: ")
+            raise PatchError(problem.partition(" (allow with")[0]) from None
+
+    async def _staged(self, env: dict[str, str]) -> Changes:
+        listing = ("diff-index", "--cached", "--raw", "-z", "--no-renames", "HEAD")
+        records = split_paths(await git(*listing, cwd=self._start, env=env))
+        modes, blobs = {}, []
+        for summary, path in zip(records[::2], records[1::2], strict=True):
+            _, mode, _, blob, _ = summary.split()
+            if mode != GITLINK:
+                modes[path] = mode
+            if mode not in (GITLINK, ABSENT):
+                blobs.append(f"{blob}\n")
+        wanted = "".join(blobs).encode()
+        stream = io.BytesIO(
+            await git("cat-file", "--batch", cwd=self._start, env=env, stdin=wanted)
+        )
+        return {
+            path: None if mode == ABSENT else File(mode, _next_blob(stream))
+            for path, mode in modes.items()
+        }
+
+    @contextmanager
+    def _borrowed(self) -> Iterator[dict[str, str]]:
+        """Git's variables for an index and objects that are thrown away afterwards."""
+        with TemporaryDirectory(dir=self._scratch) as folder:
+            yield {
+                "GIT_DIR": str(self._start),
+                "GIT_INDEX_FILE": f"{folder}/index",
+                "GIT_OBJECT_DIRECTORY": folder,
+                "GIT_ALTERNATE_OBJECT_DIRECTORIES": quote(str(self._start / "objects")),
+            }
+
+
+def _next_blob(stream: io.BytesIO) -> bytes:
+    size = int(stream.readline().split()[2])
+    return stream.read(size + 1)[:-1]
+
+
+def _commit(changes: Changes) -> bytes:
+    """A fast-import script that prints the id of a commit with the changes, and moves no ref."""
+    script = [b"commit refs/draft\nmark :1\ncommitter <> 0 +0000\ndata 0\nfrom HEAD^0\n"]
+    script += [os.fsencode(f"D {quote(path)}\n") for path, file in changes.items() if not file]
+    for path, file in changes.items():
+        if file:
+            header = f"M {file.mode} inline {quote(path)}\ndata {len(file.data)}\n"
+            script += [os.fsencode(header), file.data, b"\n"]
+    return b"".join([*script, b"\nget-mark :1\nreset refs/draft\n\n"])
