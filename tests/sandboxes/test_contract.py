@@ -10,7 +10,7 @@ import pytest
 
 from crossfix.core.errors import SandboxError
 from crossfix.sandboxes import Mount
-from crossfix.sandboxes.output import KEPT_BYTES
+from crossfix.sandboxes.shell import KEPT_BYTES
 from tests.sandboxes.rig import eventually, says, write
 
 WAIT_FOR = "until [[ -e {} ]]; do sleep 0.01; done"

@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from crossfix.sandboxes.output import OutputBuffer, Scanner
+from crossfix.sandboxes.shell import OutputBuffer, Scanner
 
 TOKEN = b"\x1eab"
 noise = st.lists(st.sampled_from([b"\x1e", b"a", b"b", b"\n", b" 0"])).map(b"".join)

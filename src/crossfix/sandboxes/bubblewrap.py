@@ -1,30 +1,196 @@
 """The default sandbox: Linux namespaces, around the host's own toolchains."""
 
 import os
+import re
+import socket
 import sys
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from crossfix.config.sandbox import SandboxConfig
 from crossfix.core import programs
 from crossfix.core.errors import SandboxError
 from crossfix.core.files import remove
 from crossfix.sandboxes.base import Layout, Mount, Sandbox
-from crossfix.sandboxes.environment import inherited
-from crossfix.sandboxes.host import HostView, Item, network_items, survey
 from crossfix.sandboxes.mounts import (
     RUNNER,
     depth,
+    extra_paths,
     layout_mounts,
+    outermost,
     places,
     prepare_mount_points,
     with_settings,
 )
 from crossfix.sandboxes.process import call, private_folder, succeeds
 from crossfix.sandboxes.shell import Launch, open_shell
-from crossfix.sandboxes.startup import setup_script
+from crossfix.sandboxes.startup import CERTIFICATES, inherited, setup_script
+from crossfix.sandboxes.toolchains import SYSTEM, Toolchains, find_caches, is_system
+
+ETC = """
+    alternatives ld.so.* localtime timezone os-release debian_version mime.types protocols
+    services terminfo fonts perl python3* java* maven/m2.conf maven/logging m2.conf
+    ssl/certs ssl/cert.pem ssl/openssl.cnf ca-certificates/extracted crypto-policies
+    pki/ca-trust pki/java pki/tls/certs pki/tls/cert.pem pki/tls/openssl.cnf
+"""
+CREDENTIALS = """
+    pip.conf .condarc condarc .mambarc .npmrc etc/npmrc .env .netrc conf/settings.xml
+    pkgs/urls pkgs/urls.txt conda-meta/state conda-meta/history
+    etc/conda/activate.d/env_vars.sh bin/postactivate credentials credentials.toml gradle.properties
+"""
+"""Files in an installation that tend to hold logins."""
+ACTIVATION = ("activate*", "bin/activate*", "etc/conda/activate.d/*")
+"""Scripts that tools need, and to which people add their keys."""
+LOGIN = re.compile(rb"(?i:(key|token|secret|passw|credential)\w*)=['\"]?[\w/+-]{6}|://[^/\s]*@")
+
+Kind = Literal["show", "cache", "build cache", "empty", "link", "mask"]
+
+
+@dataclass(frozen=True)
+class Item:
+    kind: Kind
+    target: Path
+    source: Path
+
+
+@dataclass(frozen=True)
+class HostView:
+    items: list[Item]
+    env: dict[str, str]
+
+
+def survey(config: SandboxConfig, repo: Path, generated: Path) -> HostView:
+    """`generated` takes the files that stand in for the host's."""
+    home = _home()
+    search_path = config.env.get("PATH", os.environ.get("PATH", os.defpath))
+    caches = find_caches(home, repo, search_path)
+    tools = Toolchains(repo, home)
+    tools.add_callers(search_path)
+    extras = extra_paths(config)
+    for path in extras:
+        tools.add_interpreter_of(path)
+    shown = outermost(path for path in (*tools.paths, *extras) if not is_system(path))
+    items = [
+        *_system(),
+        *(Item("empty", path, path) for path in (home, *caches.homes)),
+        *(Item("show", path, path) for path in dict.fromkeys((*shown, *caches.readonly))),
+        *(Item("cache", path, path) for path in caches.folders),
+        *(Item("build cache", path, path) for path in caches.build_folders),
+        *_stand_ins({**_accounts(home), **caches.files}, generated),
+    ]
+    items = _with_aliases(items, repo.resolve(), search_path)
+    secrets = [
+        *_credentials([*tools.paths, *extras, *caches.homes, Path("/usr"), Path("/usr/local")]),
+        *_checkouts([*tools.plain_folders, Path("/usr/src"), Path("/usr/local/src")]),
+        *Path("/etc").glob("java*/management/*.password"),
+        *map(Path, config.hide),
+        generated.parent,
+    ]
+    return HostView([*items, *_masks(secrets, items)], {"HOME": str(home), **caches.env})
+
+
+def _with_aliases(items: list[Item], repo: Path, search_path: str) -> list[Item]:
+    """A caller who reaches the repository through a symlink has that name on PATH and in venvs."""
+    named = (search_path, os.environ.get("PYTHONPATH", ""), os.environ.get("PWD", ""))
+    paths = (Path(os.path.normpath(entry)) for entry in os.pathsep.join(named).split(os.pathsep))
+    shown = {item.target for item in items if item.kind != "empty"}
+    aliases = outermost(
+        folder
+        for folder in {folder for path in paths for folder in (path, *path.parents)}
+        if folder.is_absolute()
+        and os.path.realpath(folder) == str(repo)
+        and not folder.is_relative_to(repo)
+        and shown.isdisjoint(folder.parents)
+    )
+    beside = [item for item in items if not any(map(item.target.is_relative_to, aliases))]
+    return [*beside, *(Item("link", alias, repo) for alias in aliases)]
+
+
+def network_items() -> list[Item]:
+    """Names, and the certificates that the caller trusts."""
+    named = (os.environ.get(name, "") for name in CERTIFICATES)
+    files = {"/etc/resolv.conf", "/etc/hosts", *(name for name in named if name.startswith("/"))}
+    shown = {item.target for item in _system()}
+    paths = (Path(name) for name in sorted(files))
+    return [Item("show", p, p) for p in paths if p.is_file() and shown.isdisjoint((p, *p.parents))]
+
+
+def _home() -> Path:
+    home = Path(os.environ.get("HOME", "/"))
+    unusable = not home.is_absolute() or home in (Path("/"), Path("/tmp"))
+    return Path("/home/user") if unusable else home
+
+
+def _system() -> Iterator[Item]:
+    for path in map(Path, SYSTEM):
+        if path.is_symlink():
+            yield Item("link", path, path.readlink())
+        elif path.exists():
+            yield Item("show", path, path)
+    for pattern in ETC.split():
+        for path in Path("/etc").glob(pattern):
+            if path.is_symlink() and is_system(path.resolve()):
+                yield Item("link", path, path.resolve())
+            elif os.access(path, os.R_OK):
+                yield Item("show", path, path)
+    # Runtimes size their thread pools by it.
+    if (processors := Path("/sys/devices/system/cpu")).is_dir():
+        yield Item("show", processors, processors)
+
+
+def _accounts(home: Path) -> dict[Path, str]:
+    """Only the caller, who may well come from a directory server that is out of reach."""
+    uid, gid = os.getuid(), os.getgid()
+    name = os.environ.get("USER", "user") if uid else "root"
+    return {
+        Path("/etc/passwd"): f"{name}:x:{uid}:{gid}:{name}:{home}:/bin/bash\n"
+        "root:x:0:0::/root:/bin/bash\nnobody:x:65534:65534::/nonexistent:/bin/false\n",
+        Path("/etc/group"): f"{name}:x:{gid}:\nnogroup:x:65534:\n",
+        Path("/etc/hosts"): f"127.0.0.1 localhost {socket.gethostname()}\n::1 localhost\n",
+    }
+
+
+def _stand_ins(files: dict[Path, str], generated: Path) -> Iterator[Item]:
+    for number, (target, text) in enumerate(files.items()):
+        (generated / str(number)).write_text(text)
+        yield Item("show", target, generated / str(number))
+
+
+def _credentials(prefixes: Iterable[Path]) -> Iterator[Path]:
+    for prefix in prefixes:
+        for folder in (prefix, *prefix.glob("envs/*"), *prefix.glob("versions/*")):
+            present = (
+                name for name in CREDENTIALS.split() if os.access(f"{folder}/{name}", os.F_OK)
+            )
+            yield from (folder / name for name in present if (folder / name).is_file())
+            scripts = (script for pattern in ACTIVATION for script in folder.glob(pattern))
+            yield from (*folder.glob("condarc.d"), *filter(_holds_login, scripts))
+
+
+def _holds_login(script: Path) -> bool:
+    with suppress(OSError):
+        return bool(LOGIN.search(script.read_bytes()))
+    return False
+
+
+def _checkouts(folders: Iterable[Path]) -> Iterator[Path]:
+    return (git.parent for folder in folders for git in folder.glob("*/.git"))
+
+
+def _masks(secrets: Iterable[Path], items: list[Item]) -> list[Item]:
+    shown = [item.target for item in items if item.kind in ("show", "cache", "build cache")]
+    real = {folder: folder.resolve() for folder in shown}
+    exposed = (
+        folder / secret.relative_to(real[folder])
+        for secret in {path.resolve() for path in secrets if os.access(path, os.F_OK)}
+        for folder in shown
+        if secret.is_relative_to(real[folder])
+    )
+    return [Item("mask", path, path) for path in outermost(exposed)]
+
 
 ISOLATION = (
     *("--unshare-all", "--unshare-user", "--cap-drop", "ALL"),

@@ -12,10 +12,9 @@ from crossfix.config.sandbox import SandboxConfig
 from crossfix.core.errors import InputError, SandboxError
 from crossfix.sandboxes import mounts
 from crossfix.sandboxes.base import Layout, Mount, Sandbox
-from crossfix.sandboxes.environment import proxies
 from crossfix.sandboxes.process import call, private_folder
 from crossfix.sandboxes.shell import Launch, open_shell
-from crossfix.sandboxes.startup import setup_script
+from crossfix.sandboxes.startup import proxies, setup_script
 
 ANY_OWNER = {
     "GIT_CONFIG_COUNT": "1",

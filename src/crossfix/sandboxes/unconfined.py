@@ -12,10 +12,9 @@ from pathlib import Path, PurePosixPath
 from crossfix.config.sandbox import SandboxConfig
 from crossfix.core.files import GUEST
 from crossfix.sandboxes.base import Layout, Sandbox
-from crossfix.sandboxes.environment import inherited
 from crossfix.sandboxes.mounts import nested_mounts
 from crossfix.sandboxes.shell import Launch, open_shell
-from crossfix.sandboxes.startup import setup_script
+from crossfix.sandboxes.startup import inherited, setup_script
 
 PR_SET_CHILD_SUBREAPER = 36
 KEEP_REDIRECT = """

@@ -4,9 +4,8 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from crossfix.workspace.freeze import LARGEST_COPIED_BYTES, copy_files
+from crossfix.workspace.freeze import LARGEST_COPIED_BYTES, Start, copy_files
 from crossfix.workspace.secrets import is_dependency_folder, is_secret
-from crossfix.workspace.start import Start
 
 MOST_COPIED_FILES = 2000
 

@@ -12,7 +12,7 @@ from contextlib import suppress
 from crossfix.core.files import remove
 from crossfix.core.git import git, join_paths, quote
 from crossfix.runs.folder import RunFolder
-from crossfix.workspace.start import Start
+from crossfix.workspace.freeze import Start
 
 SANDBOX_SETTINGS = """
 [core]

@@ -23,13 +23,12 @@ from crossfix.sandboxes.base import Backend, Layout, Mount
 from crossfix.workspace.capture import MAX_FILE_BYTES, Capture, read_file
 from crossfix.workspace.changes import Changes, Proposal
 from crossfix.workspace.checkout import find_checkout
-from crossfix.workspace.freeze import copy_ignored_files, freeze
+from crossfix.workspace.freeze import Start, copy_ignored_files, freeze
 from crossfix.workspace.ignored import Live, bring_ignored_folders
 from crossfix.workspace.materialize import materialize
 from crossfix.workspace.patches import PatchStore
 from crossfix.workspace.session import HostTool, Session
 from crossfix.workspace.split import Sorter
-from crossfix.workspace.start import Start
 from crossfix.workspace.trees import CopiedTree, OverlayTree, Tree
 
 Folders = Mapping[str, Path]

@@ -10,7 +10,7 @@ from crossfix.config import Config
 from crossfix.config.sandbox import SandboxConfig
 from crossfix.core.errors import InputError
 from crossfix.research.benchmarks.records import TaskRecord
-from crossfix.sandboxes.registry import ENGINES, kind_of, open_backend
+from crossfix.sandboxes import ENGINES, kind_of, open_backend
 
 ACTIVATE_TESTBED = (
     '[ ! -d /opt/miniconda3/envs/testbed ] || [ "$CONDA_DEFAULT_ENV" = testbed ] '
