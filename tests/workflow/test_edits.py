@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pytest
 
-from crossfix.delivery.checkout import UserRepo
-from crossfix.delivery.merge import Edit
-from crossfix.delivery.options import Obstacle
-from crossfix.delivery.tree import build_tree
+from crossfix.delivery import Obstacle
+from crossfix.delivery.branch import build_tree
 from crossfix.delivery.worktree import apply_edits
 from crossfix.workspace.changes import EXECUTABLE, PLAIN, SYMLINK, File
+from crossfix.workspace.checkout import find_checkout
+from crossfix.workspace.edits import Edit
 from tests.example import write
 from tests.workflow.checkouts import commit, files_of, git, state_of
 
@@ -94,7 +94,7 @@ async def test_a_failure_half_way_is_undone(tmp_path, monkeypatch):
 
 async def tree_with(folder, edits):
     before = state_of(folder)
-    tree = await build_tree(UserRepo(folder), git(folder, "rev-parse", "HEAD"), edits)
+    tree = await build_tree(await find_checkout(folder), git(folder, "rev-parse", "HEAD"), edits)
     assert state_of(folder) == before
     names = git(folder, "ls-tree", "-r", "-z", "--name-only", tree).split("\0")[:-1]
     return {name: git(folder, "cat-file", "blob", f"{tree}:{name}") + "\n" for name in names}

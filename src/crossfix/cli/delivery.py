@@ -28,7 +28,7 @@ Base = Annotated[
 
 
 async def settle(call: Awaitable["Run"]) -> tuple["Run", str | None]:
-    """The run, and why its patch could not be handed over: the result is shown either way."""
+    """The run, and why its patch could not be delivered: the result is shown either way."""
     from crossfix.api import Run, load_run
 
     try:

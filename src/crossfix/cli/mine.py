@@ -118,7 +118,7 @@ async def _issue_for(
     tracker: "ForgeProject", notify: Callable[[str], None], message: str
 ) -> str | None:
     """Without its comments, which tend to give the fix away."""
-    from crossfix.delivery.forges.connect import open_forge
+    from crossfix.delivery.forges import open_forge
     from crossfix.delivery.forges.sites import signed_in
 
     if not (closed := _CLOSES.search(message)):

@@ -1,4 +1,4 @@
-"""All that can be checked is checked before the run; the patch is handed over after it."""
+"""All that can be checked is checked before the run; the patch is delivered after it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,19 +7,22 @@ from typing import TYPE_CHECKING
 
 from crossfix.core.errors import CrossfixError
 from crossfix.core.task import Task
-from crossfix.delivery import describe
-from crossfix.delivery.branch import BranchPlan, commit_to, plan_branch
-from crossfix.delivery.checkout import UserRepo
+from crossfix.delivery import Delivery, DeliveryError, DeliveryOptions, describe
+from crossfix.delivery.branch import BranchPlan, build_tree, commit_to, plan_branch
 from crossfix.delivery.chosen import Chosen
-from crossfix.delivery.edits import read_edits
-from crossfix.delivery.options import Delivery, DeliveryError, DeliveryOptions
 from crossfix.delivery.recheck import recheck
-from crossfix.delivery.tree import build_tree
 from crossfix.delivery.worktree import apply_edits
 from crossfix.workspace.checkout import find_checkout
 
 if TYPE_CHECKING:
-    from crossfix.delivery.remote import Destination
+    from crossfix.delivery.publish import Destination
+
+from tempfile import TemporaryDirectory
+
+from crossfix.delivery import Obstacle
+from crossfix.workspace.changes import File
+from crossfix.workspace.edits import Edit
+from crossfix.workspace.patches import PatchStore
 
 
 @dataclass
@@ -30,18 +33,18 @@ class DeliveryPlan:
 
 
 async def prepare(
-    task: Task, wishes: DeliveryOptions, notify: Callable[[str], None]
+    task: Task, options: DeliveryOptions, notify: Callable[[str], None]
 ) -> DeliveryPlan:
     """Raises `InputError` for whatever is already known to stand in the way."""
-    checkout = UserRepo((await find_checkout(task.repo)).top)
-    plan = DeliveryPlan(checkout.top if wishes.apply else None)
-    if wishes.pr or wishes.branch is not None:
-        name = describe.branch_name(task) if wishes.branch is None else wishes.branch
-        plan.branch = await plan_branch(checkout, name, describe.subject_of(task), wishes.pr)
-    if wishes.pr and plan.branch:
+    checkout = await find_checkout(task.repo)
+    plan = DeliveryPlan(checkout.top if options.apply else None)
+    if options.pr or options.branch is not None:
+        name = describe.branch_name(task) if options.branch is None else options.branch
+        plan.branch = await plan_branch(checkout, name, describe.subject_of(task), options.pr)
+    if options.pr and plan.branch:
         from crossfix.delivery.publish import rehearse
 
-        plan.destination = await rehearse(plan.branch, task.url, wishes, notify)
+        plan.destination = await rehearse(plan.branch, task.url, options, notify)
     return plan
 
 
@@ -64,3 +67,16 @@ async def deliver(plan: DeliveryPlan, chosen: Chosen, notify: Callable[[str], No
     except CrossfixError as error:
         raise DeliveryError(str(error), chosen.run.path, done) from None
     return done
+
+
+async def read_edits(chosen: Chosen) -> dict[str, Edit]:
+    start = chosen.run.start
+    if not start.is_dir():
+        raise Obstacle("this run did not keep its starting tree: use `git apply` on its patch.diff")
+    after: dict[str, File | None] = {}
+    with TemporaryDirectory() as scratch:
+        store = PatchStore(start, Path(scratch))
+        for diff in chosen.diffs:
+            after |= await store.read(diff)
+    before = await store.originals(after)
+    return {path: Edit(before.get(path), file) for path, file in after.items()}

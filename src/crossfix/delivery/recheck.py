@@ -2,23 +2,24 @@
 and HEAD may have moved since the run. So its tests run once more on what the branch holds."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from crossfix.core.files import remove
-from crossfix.core.git import join_paths, quote, split_paths
+from crossfix.core.git import git, join_paths, quote, split_paths
+from crossfix.delivery import Obstacle
 from crossfix.delivery.branch import BranchPlan
-from crossfix.delivery.checkout import UserRepo
 from crossfix.delivery.chosen import Chosen
-from crossfix.delivery.merge import Edit
-from crossfix.delivery.options import Obstacle
 from crossfix.repair.commands import stored_config
 from crossfix.testing import Judge, check, load_candidate, user_suite
 from crossfix.testing.suite import make_test
 from crossfix.workspace import open_workspace
 from crossfix.workspace.capture import MAX_FILE_BYTES, read_file
 from crossfix.workspace.changes import Changes, File
-from crossfix.workspace.patches import ABSENT, GITLINK
+from crossfix.workspace.checkout import Checkout
+from crossfix.workspace.edits import Edit
+from crossfix.workspace.patches import ABSENT, GITLINK, Git, files_at
 
 _LFS_POINTER = b"version https://git-lfs"
 
@@ -74,20 +75,20 @@ async def recheck(
         )
 
 
-async def _beside(checkout: UserRepo, start: Path) -> UserRepo:
+async def _beside(checkout: Checkout, start: Path) -> Git:
     """The run's starting tree, in a repository that can also read the checkout's objects."""
     objects = await checkout.run("rev-parse", "--path-format=absolute", "--git-path", "objects")
     lent = {"GIT_DIR": str(start), "GIT_ALTERNATE_OBJECT_DIRECTORIES": quote(objects)}
-    return UserRepo(start, lent)
+    return partial(git, cwd=start, env=lent)
 
 
-async def _differences(frozen: UserRepo, old: str, new: str) -> dict[str, str]:
+async def _differences(frozen: Git, old: str, new: str) -> dict[str, str]:
     """The paths that differ, each with its new mode."""
-    records = split_paths(await frozen.raw("diff-tree", "-r", "-z", "--no-renames", old, new))
+    records = split_paths(await frozen("diff-tree", "-r", "-z", "--no-renames", old, new))
     return {path: about.split()[1] for about, path in zip(records[::2], records[1::2], strict=True)}
 
 
-async def _from_start_to(checkout: UserRepo, frozen: UserRepo, tree: str) -> Changes:
+async def _from_start_to(checkout: Checkout, frozen: Git, tree: str) -> Changes:
     """What turns the starting tree into a checkout of `tree`, but for submodules and LFS."""
     modes = await _differences(frozen, "HEAD", tree)
     submodules = tuple(f"{path}/" for path, mode in modes.items() if mode == GITLINK)
@@ -100,7 +101,7 @@ async def _from_start_to(checkout: UserRepo, frozen: UserRepo, tree: str) -> Cha
         await checkout.own_index(*write, stdin=wanted, env=env)
         files = {path: read_file(Path(folder, "tree"), path) for path in paths}
     files = {path: file for path, file in files.items() if not _is_large(file)}
-    before = await frozen.files_at("HEAD", [path for path, file in files.items() if file])
+    before = await files_at(frozen, "HEAD", [path for path, file in files.items() if file])
     return {path: file for path, file in files.items() if not file or file != before.get(path)}
 
 

@@ -7,9 +7,9 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from crossfix.delivery.merge import Conflict, Edit, carry_over
-from crossfix.delivery.options import Obstacle
+from crossfix.delivery import Obstacle
 from crossfix.workspace.changes import EXECUTABLE, PLAIN, SYMLINK, File
+from crossfix.workspace.edits import Conflict, Edit, carry_over
 
 
 async def apply_edits(top: Path, edits: Mapping[str, Edit]) -> list[str]:

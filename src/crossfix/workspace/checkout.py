@@ -1,8 +1,9 @@
-"""Reading the user's checkout, without writing to it."""
+"""The user's own repository."""
 
 import asyncio
 import os
 import stat
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +16,8 @@ HISTORY = 50
 
 @dataclass(frozen=True)
 class Checkout:
+    """Git runs here with the user's settings, but with no hook, and never refreshes the index."""
+
     top: Path
     subfolder: str
     index: Path
@@ -23,10 +26,28 @@ class Checkout:
     object_format: str
     shallow: bool
 
+    async def raw(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] = {}) -> bytes:
+        # Hooks often run the project's code, which after `--apply` is partly the model's.
+        no_hooks = ("-c", f"core.hooksPath={os.devnull}")
+        return await git(*no_hooks, *args, cwd=self.top, stdin=stdin, env=env, user_config=True)
+
+    async def run(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] = {}) -> str:
+        return os.fsdecode(await self.raw(*args, stdin=stdin, env=env)).strip()
+
     async def ask(self, *args: str) -> str:
-        """What git prints there, or nothing if it has no answer."""
-        output = await git(*args, cwd=self.top, user_config=True, ok=(0, 1, 128))
-        return os.fsdecode(output).strip()
+        """What git prints, or nothing where its answer is no."""
+        try:
+            return await self.run(*args)
+        except GitError:
+            return ""
+
+    async def commit_of(self, name: str) -> str | None:
+        return await self.ask("rev-parse", "--verify", "--quiet", f"{name}^{{commit}}") or None
+
+    async def own_index(self, *args: str, env: Mapping[str, str], stdin: bytes = b"") -> str:
+        """For a command on the throwaway index that `env` names, which must stand alone."""
+        whole = ("-c", "core.splitIndex=false", "-c", "core.sparseCheckout=false")
+        return await self.run(*whole, *args, stdin=stdin, env=env)
 
     async def history(self) -> dict[str, list[str]]:
         """HEAD first, then its latest ancestors, each with its parents."""

@@ -4,15 +4,20 @@ import codecs
 import io
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from crossfix.core.git import GitError, git, quote, split_paths
 from crossfix.workspace.changes import Changes, File, PatchError, digest
 
-GITLINK, ABSENT = "160000", "000000"
+GITLINK, FOLDER, ABSENT = "160000", "040000", "000000"
+_PATHS_A_CALL = 500
+
+Git = Callable[..., Awaitable[bytes]]
+"""Runs git in one repository. It takes git's arguments, and `stdin`."""
 
 
 class PatchStore:
@@ -43,6 +48,11 @@ class PatchStore:
                 await self._apply(diff, env)
                 self._read[diff] = await self._staged(env)
         return self._read[diff]
+
+    async def originals(self, paths: Iterable[str]) -> dict[str, File]:
+        """Those of the paths that are files in the starting tree."""
+        own = partial(git, cwd=self._start, env={"GIT_DIR": str(self._start)})
+        return await files_at(own, "HEAD", paths)
 
     async def _apply(self, diff: bytes, env: dict[str, str]) -> None:
         diff = diff.removeprefix(codecs.BOM_UTF8)
@@ -92,6 +102,30 @@ class PatchStore:
                 "GIT_OBJECT_DIRECTORY": folder,
                 "GIT_ALTERNATE_OBJECT_DIRECTORIES": quote(str(self._start / "objects")),
             }
+
+
+async def entries_at(
+    run: Git, tree: str, paths: Iterable[str], *, recurse: bool = False
+) -> dict[str, tuple[str, str]]:
+    """The mode and object of what is at these paths."""
+    waiting, records = list(paths), []
+    for first in range(0, len(waiting), _PATHS_A_CALL):
+        some = waiting[first : first + _PATHS_A_CALL]
+        command = ("--literal-pathspecs", "ls-tree", "-z", *["-r"] * recurse, tree, "--", *some)
+        records += split_paths(await run(*command))
+    fields = (record.split("\t", 1) for record in records)
+    found = {path: (about[:6], about.rpartition(" ")[2]) for about, path in fields}
+    # Asked for a folder and a path inside it, git lists the whole folder.
+    return found if recurse else {path: found[path] for path in waiting if path in found}
+
+
+async def files_at(run: Git, tree: str, paths: Iterable[str]) -> dict[str, File]:
+    """Those of the paths that are files there."""
+    entries = await entries_at(run, tree, paths)
+    found = {path: entry for path, entry in entries.items() if entry[0] not in (GITLINK, FOLDER)}
+    blobs = "".join(f"{blob}\n" for _, blob in found.values()).encode()
+    stream = io.BytesIO(await run("cat-file", "--batch", stdin=blobs))
+    return {path: File(mode, _next_blob(stream)) for path, (mode, _) in found.items()}
 
 
 def _next_blob(stream: io.BytesIO) -> bytes:

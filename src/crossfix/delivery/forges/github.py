@@ -3,7 +3,7 @@
 from pydantic import BaseModel
 
 from crossfix.core.errors import InputError
-from crossfix.delivery.forges.base import PullRequest, Repository, RequestRoute, Thread
+from crossfix.delivery.forges import PullRequest, Repository, RequestRoute, Thread
 from crossfix.delivery.forges.client import ForgeClient, Refused
 
 TOKEN_HEADER = ("Authorization", "Bearer ")

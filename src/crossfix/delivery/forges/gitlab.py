@@ -4,7 +4,7 @@ from urllib.parse import quote
 
 from pydantic import BaseModel
 
-from crossfix.delivery.forges.base import PullRequest, Repository, RequestRoute, Thread
+from crossfix.delivery.forges import PullRequest, Repository, RequestRoute, Thread
 from crossfix.delivery.forges.client import ForgeClient
 
 TOKEN_HEADER = ("PRIVATE-TOKEN", "")

@@ -4,6 +4,7 @@ import os
 import re
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -32,9 +33,7 @@ async def read_issue(
         return Issue(_read_file(Path(source)))
     text = source.strip()
     if _URL.fullmatch(text):
-        from crossfix.delivery.forges.connect import download_issue
-
-        thread, url = await download_issue(text, notify)
+        thread, url = await _download(text, notify)
         # Anybody can paste a NUL into a comment, and the user cannot take it out.
         return Issue(checked_text(thread.replace("\0", "\ufffd"), url), url)
     if _NUMBER.fullmatch(text):
@@ -45,6 +44,22 @@ async def read_issue(
             "or a sentence that describes the bug"
         )
     return Issue(checked_text(source, "the issue"))
+
+
+async def _download(url: str, notify: Callable[[str], None]) -> tuple[str, str]:
+    """The issue with its comments as Markdown, and its present URL."""
+    from crossfix.delivery.forges import open_forge
+    from crossfix.delivery.forges.sites import parse_issue_url, signed_in
+
+    address = parse_issue_url(url)
+    site = address.project.site
+    async with open_forge(signed_in(site), notify) as forge:
+        thread = await forge.thread(address.project.path, address.number)
+    with suppress(InputError):
+        present = parse_issue_url(thread.url or url)
+        if present.project.site == site:
+            address = present
+    return thread.as_markdown(), address.url
 
 
 def read_standard_input() -> Issue:
