@@ -8,7 +8,7 @@ import pytest
 from aiohttp import web
 
 from crossfix.core.errors import InputError, ServerError
-from crossfix.models.failures import from_response
+from crossfix.models.http import from_response
 from tests.models.mock import Mock, delta, error, in_turn, prompt, says, stream, trickle
 
 

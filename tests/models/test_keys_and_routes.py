@@ -4,7 +4,7 @@ from pydantic import ValidationError
 from crossfix.config.model import ModelConfig
 from crossfix.core.errors import InputError, ServerError
 from crossfix.models import open_model
-from crossfix.models.keys import Credentials
+from crossfix.models.servers import Credentials
 from tests.models.mock import Mock, error, prompt
 
 KEY = "dummy-123"

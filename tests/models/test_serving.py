@@ -16,7 +16,7 @@ from aiohttp import web
 from crossfix.config.model import ModelConfig
 from crossfix.core.errors import InputError, ServerError
 from crossfix.models import open_model, serving
-from crossfix.models.serving import gguf
+from crossfix.models.serving import sizing
 from crossfix.models.serving.machine import GIB, Machine, inspect_machine
 from crossfix.models.serving.sizing import Footprint, choose_embedded, size_for
 from crossfix.models.serving.weights import find_weights
@@ -131,12 +131,12 @@ def test_only_visible_gpus_count(tmp_path, monkeypatch):
 
 def test_a_gguf_header_tells_the_cache_size(tmp_path):
     path = write_gguf(tmp_path / "a.gguf")
-    assert gguf.footprint(path).per_token == 64 << 10
+    assert sizing.footprint(path).per_token == 64 << 10
     whole = path.read_bytes()
     for length in range(len(whole)):
         path.write_bytes(whole[:length])
         with pytest.raises(InputError, match="GGUF format"):
-            gguf.footprint(path)
+            sizing.footprint(path)
 
 
 @pytest.mark.parametrize(
@@ -148,8 +148,8 @@ def test_a_gguf_header_tells_the_cache_size(tmp_path):
     ],
 )
 async def test_cached_weights_need_no_network(tmp_path, monkeypatch, suffix, first):
-    monkeypatch.setattr("crossfix.models.serving.hub.HF_HUB_CACHE", tmp_path)
-    monkeypatch.setattr("crossfix.models.serving.hub.model_info", None)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", tmp_path)
+    monkeypatch.setattr("huggingface_hub.model_info", None)
     home = folder_of(tmp_path / "models--a--b", "refs/main")
     parts = [f"Q8_0/m-Q8_0-0000{number}-of-00002.gguf" for number in (1, 2)]
     folder_of(home / "snapshots/{}", "mmproj-Q8_0.gguf", "m-Q2.gguf", "m-UD-Q4_K_M.gguf", *parts)

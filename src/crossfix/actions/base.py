@@ -9,6 +9,8 @@ from crossfix.core.messages import Message, Reply
 
 @dataclass(frozen=True)
 class Action:
+    """The one bash command that a reply asks for."""
+
     command: str
     rationale: str = ""
     rewritten: Message | None = None
@@ -17,6 +19,8 @@ class Action:
 
 @dataclass(frozen=True)
 class FormatError:
+    """Why a reply runs nothing. It is returned, not raised."""
+
     advice: str
     """Tells the model what to change."""
     draft: str = ""
@@ -26,13 +30,21 @@ class FormatError:
 
 
 class ActionFormat(Protocol):
+    """A way for a model to write its command. Plug-ins implement this.
+
+    One object serves every candidate, so it keeps no state.
+    """
+
     name: str
     instructions: str
     """For the system prompt: how to write the one action, with an example."""
     tools: tuple[dict[str, Any], ...]
+    """Sent with each request, in OpenAI's form. Empty for a format that is plain text."""
     constraint: Mapping[str, str]
+    """The formatter's reply by notation (`regex`, `gbnf`): an action, or NONE. May be empty."""
 
-    def parse(self, reply: Reply) -> Action | FormatError: ...
+    def parse(self, reply: Reply) -> Action | FormatError:
+        """Never raises, and gives no command that the reply does not ask for."""
 
     def render(self, rationale: str, command: str) -> Message:
         """The reply that a model which knows this format would have written."""

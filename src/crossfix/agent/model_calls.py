@@ -17,6 +17,8 @@ ACTION_START = re.compile(r"```|<(?:tool|function|bash)")
 
 
 class ModelCalls:
+    """Asks the model for one candidate. Each reply is recorded before anything reads it."""
+
     def __init__(self, context: RunContext, journal: Journal, prompter: Prompter) -> None:
         assert context.model is not None
         self._model, self._config = context.model, context.config

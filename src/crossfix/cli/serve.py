@@ -30,7 +30,7 @@ def _adapters(given: list[str]) -> dict[str, str]:
 
 
 async def _serve(config: "ModelConfig", host: str, port: int, ready_file: Path | None) -> None:
-    from crossfix.models.keys import OWN_VARIABLE
+    from crossfix.models.servers import OWN_VARIABLE
     from crossfix.models.serving import serve
 
     weights, key = (config.name or "").removeprefix("local:"), os.environ.get(OWN_VARIABLE, "")

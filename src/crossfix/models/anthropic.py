@@ -6,7 +6,7 @@ from crossfix.config.model import ModelConfig
 from crossfix.core.messages import Message
 from crossfix.models.base import Request
 from crossfix.models.discovery import Served
-from crossfix.models.failures import Failure
+from crossfix.models.http import Failure
 from crossfix.models.wire import Answer, Json, PartialCall
 
 _CACHED = {"cache_control": {"type": "ephemeral"}}

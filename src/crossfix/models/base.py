@@ -24,6 +24,8 @@ class Caller:
 
 @dataclass(frozen=True)
 class Request:
+    """One call of a model, in no one server's dialect."""
+
     caller: Caller
     messages: Sequence[Message]
     seed: int
@@ -34,6 +36,8 @@ class Request:
 
 @dataclass(frozen=True)
 class Traits:
+    """What the agent may know of a model before it asks."""
+
     name: str
     context_tokens: int
     reply_tokens: int
@@ -41,9 +45,13 @@ class Traits:
     action_format: str
     wrap_results: bool = False
     """The chat template keeps earlier reasoning only if results are in `<tool_response>` tags."""
+    priced: bool = False
+    """Replies state their cost, so that a limit on cost can hold."""
 
 
 class Model(Protocol):
+    """Answers requests, many at once. It knows nothing of action formats or sandboxes."""
+
     most_candidates: int | None
     """What this machine can serve in good time, for a model that crossfix serves itself."""
 

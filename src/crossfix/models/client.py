@@ -12,7 +12,7 @@ from crossfix.core.errors import ContextOverflow, ServerError
 from crossfix.core.messages import Message, Reply, Usage
 from crossfix.models.base import Request, Traits
 from crossfix.models.discovery import Served, discover, explain_not_found, loaded_context
-from crossfix.models.failures import Failure, from_response
+from crossfix.models.http import Failure, from_response
 from crossfix.models.openai import OpenAI
 from crossfix.models.profiles import Profile, find_profile
 from crossfix.models.servers import Outage, Servers
@@ -35,6 +35,8 @@ _CUT_SHORT = ("length", "max_tokens", "repetition", "model_context_window_exceed
 
 
 class ModelClient:
+    """One model. It returns whole replies only, and retries what is transient."""
+
     def __init__(self, servers: Servers, served: Served) -> None:
         self.served, self.servers, self._notify = served, servers, servers.notify
         config = servers.config
@@ -68,6 +70,7 @@ class ModelClient:
             self.window.reply_tokens,
             self.profile.action_format,
             self.profile.wrap_results,
+            priced=bool(self._prices) or self.served.kind == "openrouter",
         )
 
     @property
@@ -78,7 +81,7 @@ class ModelClient:
     async def complete(self, request: Request) -> Reply:
         if self.served.kind in _TRUNCATING and self.window.estimate(request) > self.window.tokens:
             self._cut(self.window.tokens)
-        started, max_tokens = time.monotonic(), self.window.room(request)
+        started, max_tokens = time.monotonic(), self.window.max_tokens(request)
         outage, rejections = Outage(self.servers, request.caller), 0
         while rejections < _MOST_REJECTIONS:
             # The same seed could write the same unreadable reply for ever.
@@ -96,7 +99,7 @@ class ModelClient:
                 elif failure.kind != "refused":
                     await outage.wait(url, failure)
                 elif self.window.cap_replies(failure.message, max_tokens):
-                    max_tokens = self.window.room(request)
+                    max_tokens = self.window.max_tokens(request)
                 elif not self._dialect.adapt(failure, body):
                     raise ServerError(await self._explain(url, failure)) from None
                 continue

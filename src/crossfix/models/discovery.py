@@ -6,9 +6,8 @@ from typing import Any
 from crossfix.core.errors import InputError, ServerError
 from crossfix.core.text import some
 from crossfix.models.base import Caller
-from crossfix.models.failures import Failure
-from crossfix.models.keys import origin
-from crossfix.models.servers import Outage, Servers
+from crossfix.models.http import Failure
+from crossfix.models.servers import Outage, Servers, origin
 
 _HOSTS = {"https://api.openai.com": "openai", "https://openrouter.ai": "openrouter"}
 _OWNERS = {
@@ -23,6 +22,8 @@ _CONTEXT_FIELDS = ("max_model_len", "context_length", "context_window", "max_inp
 
 @dataclass(frozen=True)
 class Served:
+    """What a server says of itself and of the model."""
+
     name: str
     kind: str = "unknown"
     context_tokens: int | None = None

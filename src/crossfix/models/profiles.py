@@ -25,7 +25,7 @@ class Profile:
     template: dict[str, Any] = field(default_factory=dict)
     """Arguments of the chat template."""
     no_thinking: dict[str, Any] = field(default_factory=dict)
-    """The template's arguments for a constrained reply, which has no room for reasoning."""
+    """The template's arguments for a constrained reply, which cannot hold reasoning."""
     echo_reasoning: bool = True
     wrap_results: bool = False
     base_url: str | None = None

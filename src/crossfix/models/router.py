@@ -10,9 +10,8 @@ from crossfix.core.messages import Reply
 from crossfix.models.base import Caller, Request, Traits
 from crossfix.models.client import ModelClient
 from crossfix.models.http import Http
-from crossfix.models.keys import Credentials
 from crossfix.models.profiles import find_profile
-from crossfix.models.servers import Servers
+from crossfix.models.servers import Credentials, Servers
 
 _OF_THE_MODEL = ("profile", "context_tokens", "prices")
 _OF_THE_SERVER = (
@@ -28,6 +27,8 @@ _OF_THE_SERVER = (
 
 @dataclass
 class Router:
+    """The `Model` of a run: the first route that matches answers, else the default."""
+
     default: ModelClient
     routes: list[tuple[Route, ModelClient]]
     most_candidates: int | None = None

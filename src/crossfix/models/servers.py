@@ -1,20 +1,92 @@
-"""The servers of one model: which to ask, and how long to wait for one that fails."""
+"""The servers of one model: which to ask, with which key, and how long to wait when one fails."""
 
 import asyncio
 import json
+import os
 import random
 import time
 from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Self
+from urllib.parse import urlsplit
 
 from crossfix.config.model import ModelConfig
-from crossfix.core.errors import ServerError
+from crossfix.core.errors import InputError, ServerError
 from crossfix.core.text import elide
 from crossfix.models.base import Caller
-from crossfix.models.failures import Failure, from_response
-from crossfix.models.http import Http, Response
-from crossfix.models.keys import Credentials, origin
+from crossfix.models.http import Failure, Http, Response, from_response
+
+OWN_VARIABLE = "CROSSFIX_API_KEY"
+_PROVIDERS = {
+    "https://api.openai.com": "OPENAI",
+    "https://api.anthropic.com": "ANTHROPIC",
+    "https://openrouter.ai": "OPENROUTER",
+}
+
+
+def origin(url: str) -> str:
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc.lower()}"
+
+
+def _provider_variable(urls: list[str]) -> str | None:
+    origins = set(map(origin, urls))
+    for home, provider in _PROVIDERS.items():
+        # Whoever sets OPENAI_BASE_URL has said that OPENAI_API_KEY is for that server.
+        paired = os.environ.get(f"{provider}_BASE_URL", "")
+        if origins == {origin(paired) if paired else home}:
+            return f"{provider}_API_KEY"
+    return None
+
+
+def _read(variable: str, *, required: bool) -> str:
+    value = os.environ.get(variable, "").strip()
+    if required and not value:
+        raise InputError(f"the model's settings name the variable {variable}, which is not set")
+    if not (value.isascii() and value.isprintable()):
+        raise InputError(f"{variable} holds a character that no HTTP header may")
+    return value
+
+
+@dataclass(frozen=True)
+class Credentials:
+    """The key and headers for one model's servers. A provider's key goes to that provider alone."""
+
+    key: str = field(default="", repr=False)
+    headers: dict[str, str] = field(default_factory=dict, repr=False)
+    variable: str | None = None
+    """Where the key was looked for."""
+
+    @classmethod
+    def find(cls, config: ModelConfig, *, main: bool) -> Self:
+        """CROSSFIX_API_KEY is for the `main` model's servers, not for a route's."""
+        provider = _provider_variable((config.base_url or "").split(","))
+        choices = [name for name in (config.api_key_env, provider, main and OWN_VARIABLE) if name]
+        usable = [name for name in choices if name == config.api_key_env or os.environ.get(name)]
+        variable = next(iter(usable + choices), None)
+        key = _read(variable, required=bool(config.api_key_env)) if variable else ""
+        named = config.header_env or {}
+        return cls(
+            key, {name.lower(): _read(named[name], required=True) for name in named}, variable
+        )
+
+    @property
+    def remedy(self) -> str:
+        if self.key:
+            return f"check the key in {self.variable}"
+        hint = "name its variable with --set model.api_key_env=NAME"
+        if self.variable:
+            return f"no key was sent: set {self.variable}, or {hint}"
+        return "no key was sent: give the route an api_key_env"
+
+    def scrub(self, text: str) -> str:
+        for secret in (self.key, *(value.split()[-1] for value in self.headers.values())):
+            # Placeholders such as "x" or "EMPTY" are no secret, and would garble the text.
+            if len(secret) > 5:
+                text = text.replace(secret, "[key]")
+        return text
+
 
 _FIRST_CONTACT_SECONDS = 2
 _LOOKUP_SECONDS = 10
@@ -23,6 +95,8 @@ _LONGEST_PAUSE = 10
 
 
 class Servers:
+    """The addresses that serve one model. Each request carries the key; no message shows it."""
+
     def __init__(
         self,
         config: ModelConfig,

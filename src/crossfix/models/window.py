@@ -51,6 +51,8 @@ def _fingerprint(messages: Sequence[Message]) -> int:
 
 
 class ContextWindow:
+    """A model's context, as far as it is known. It only shrinks, as the server shows its limits."""
+
     def __init__(
         self, tokens: int, reply_tokens: int, reply_share: float, *, guessed: bool
     ) -> None:
@@ -89,7 +91,7 @@ class ContextWindow:
         """With no count to go by, a high guess would cut replies short for nothing."""
         return self.estimate(request) * (4 if self._extended(request) else 3) // 4
 
-    def room(self, request: Request) -> int:
+    def max_tokens(self, request: Request) -> int:
         free = self.tokens - self._modest_estimate(request)
         return min(self.reply_tokens, max(free, _LEAST_REPLY))
 

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from crossfix.core.messages import Message, ToolCall
 from crossfix.models.base import Request
-from crossfix.models.failures import Failure, from_event
+from crossfix.models.http import Failure, from_event
 
 Json = dict[str, Any]
 
@@ -54,6 +54,8 @@ class Answer:
 
 
 class Dialect(Protocol):
+    """One API: how a request is written, and how its events add up to an `Answer`."""
+
     path: str
 
     def body(self, request: Request, max_tokens: int, seed: int) -> Json: ...

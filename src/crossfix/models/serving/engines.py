@@ -16,7 +16,7 @@ from crossfix.core.errors import InputError, MissingExtra
 from crossfix.core.text import counted
 from crossfix.models.http import is_loopback
 from crossfix.models.profiles import find_profile
-from crossfix.models.serving import gguf
+from crossfix.models.serving import sizing
 from crossfix.models.serving.machine import Machine
 from crossfix.models.serving.sizing import size_for
 
@@ -26,7 +26,7 @@ Notify = Callable[[str], None]
 
 
 @dataclass(frozen=True)
-class Order:
+class EngineOptions:
     """What is to be served."""
 
     config: ModelConfig
@@ -50,10 +50,10 @@ class EngineCommand:
     most_candidates: int | None = None
 
 
-async def llama_cpp(order: Order, notify: Notify) -> EngineCommand:
-    machine, chosen = order.machine, order.config.serve.slots
-    model = gguf.footprint(order.path)
-    size = size_for(model, machine, order.config.context_tokens, chosen or order.candidates)
+async def llama_cpp(options: EngineOptions, notify: Notify) -> EngineCommand:
+    machine, chosen = options.machine, options.config.serve.slots
+    model = sizing.footprint(options.path)
+    size = size_for(model, machine, options.config.context_tokens, chosen or options.candidates)
     slots = chosen or size.slots
     spec = None if machine.unified else f"llama.cpp * {'cuda' if machine.gpus else 'cpu'}*"
 
@@ -61,9 +61,9 @@ async def llama_cpp(order: Order, notify: Notify) -> EngineCommand:
         notify(f"{text} ({'several GB with CUDA' if machine.gpus else 'under 1 GB'} on disk)")
 
     program = await programs.find("llama-server", spec=spec, notify=announce)
-    options = {
-        "--model": order.path,
-        "--alias": order.name,
+    values = {
+        "--model": options.path,
+        "--alias": options.name,
         "--parallel": slots,
         # The slots divide this among them.
         "--ctx-size": size.context_tokens * slots,
@@ -72,25 +72,25 @@ async def llama_cpp(order: Order, notify: Notify) -> EngineCommand:
     }
     return EngineCommand(
         f"llama.cpp with {counted(slots, 'slot')} of {size.context_tokens:,} tokens",
-        [str(program), *_flat(options), "--jinja", "--no-context-shift", "--no-slots"],
-        {"LLAMA_API_KEY": order.key} if order.key else {},
+        [str(program), *_flat(values), "--jinja", "--no-context-shift", "--no-slots"],
+        {"LLAMA_API_KEY": options.key} if options.key else {},
         most_candidates=max(size.most_candidates, slots),
     )
 
 
-async def vllm(order: Order, notify: Notify) -> EngineCommand:
-    config, adapters = order.config, _adapters(order.config.serve)
-    flags = find_profile(order.name, config.profile).vllm
+async def vllm(options: EngineOptions, notify: Notify) -> EngineCommand:
+    config, adapters = options.config, _adapters(options.config.serve)
+    flags = find_profile(options.name, config.profile).vllm
     # Attention heads must divide evenly among the GPUs.
-    gpus = config.serve.tensor_parallel or 1 << max(len(order.machine.gpus).bit_length() - 1, 0)
-    options: dict[str, object] = {
-        "--served-model-name": order.name,
+    gpus = config.serve.tensor_parallel or 1 << max(len(options.machine.gpus).bit_length() - 1, 0)
+    values: dict[str, object] = {
+        "--served-model-name": options.name,
         "--tensor-parallel-size": gpus,
         "--max-model-len": config.context_tokens or "auto",
     }
     if config.serve.slots:
-        options["--max-num-seqs"] = config.serve.slots
-    command = [str(_find_vllm()), "serve", str(order.path), *_flat(options), *flags]
+        values["--max-num-seqs"] = config.serve.slots
+    command = [str(_find_vllm()), "serve", str(options.path), *_flat(values), *flags]
     command += ["--enable-prefix-caching", "--enable-prompt-tokens-details"]
     if "--tool-call-parser" in flags:
         command.append("--enable-auto-tool-choice")
@@ -104,34 +104,34 @@ async def vllm(order: Order, notify: Notify) -> EngineCommand:
             *_flat({"--max-lora-rank": rank, "--max-loras": len(adapters)}),
         ]
         command += ["--lora-modules", *(f"{name}={path}" for name, path in adapters.items())]
-    env = {"VLLM_API_KEY": order.key} if order.key else {}
+    env = {"VLLM_API_KEY": options.key} if options.key else {}
     return EngineCommand(f"vLLM on {counted(gpus, 'GPU')}", command, env)
 
 
-async def transformers(order: Order, notify: Notify) -> EngineCommand:
-    if order.key and not is_loopback(order.host):
+async def transformers(options: EngineOptions, notify: Notify) -> EngineCommand:
+    if options.key and not is_loopback(options.host):
         raise InputError("`transformers serve` checks no key: leave out --host, or use vLLM")
-    adapters = _adapters(order.config.serve)
+    adapters = _adapters(options.config.serve)
     # It knows a model only by its path, so each name becomes a path under its working folder.
-    _stage(order.scratch / order.name, order.path)
+    _stage(options.scratch / options.name, options.path)
     for name, adapter in adapters.items():
-        _stage(order.scratch / name, order.path, adapter)
-    described = _read_json(order.path / "config.json")
+        _stage(options.scratch / name, options.path, adapter)
+    described = _read_json(options.path / "config.json")
     trained = described.get("text_config", described).get("max_position_embeddings")
-    context = order.config.context_tokens or _TRANSFORMERS_CONTEXT
+    context = options.config.context_tokens or _TRANSFORMERS_CONTEXT
     context = min(context, trained or context)
     command = [sys.executable, "-P", "-m", "transformers.cli.transformers", "serve"]
-    command += ["--model-timeout", "-1"] if adapters else [order.name]
+    command += ["--model-timeout", "-1"] if adapters else [options.name]
     command += ["--max-model-len", str(context)]
     env = {"HF_HUB_OFFLINE": "1"}
-    if not order.machine.gpu_budget:
+    if not options.machine.gpu_budget:
         # Most CPUs only emulate the 16-bit floats in which weights come.
-        small = sum(file.stat().st_size for file in order.path.glob("*.safetensors"))
-        command += ["--dtype", "float32"] if 3 * small < order.machine.cpu_budget else []
-        env["OMP_NUM_THREADS"] = str(max(order.machine.cores - 1, 1))
+        small = sum(file.stat().st_size for file in options.path.glob("*.safetensors"))
+        command += ["--dtype", "float32"] if 3 * small < options.machine.cpu_budget else []
+        env["OMP_NUM_THREADS"] = str(max(options.machine.cores - 1, 1))
     summary = f"transformers serve with {context:,} tokens"
     return EngineCommand(
-        summary, command, env, order.scratch, context, order.config.serve.slots or 1
+        summary, command, env, options.scratch, context, options.config.serve.slots or 1
     )
 
 
@@ -148,8 +148,8 @@ def _stage(folder: Path, weights: Path, adapter: Path | None = None) -> None:
     (folder / generation.name).write_text(json.dumps(settings | {"do_sample": True}))
 
 
-def _flat(options: dict[str, object]) -> list[str]:
-    return [str(part) for option in options.items() for part in option]
+def _flat(values: dict[str, object]) -> list[str]:
+    return [str(part) for option in values.items() for part in option]
 
 
 def _read_json(path: Path) -> dict[str, Any]:
@@ -175,7 +175,7 @@ def _find_vllm() -> str | None:
 
 def choose_engine(
     config: ServeConfig, is_gguf: bool
-) -> Callable[[Order, Notify], Awaitable[EngineCommand]]:
+) -> Callable[[EngineOptions, Notify], Awaitable[EngineCommand]]:
     """Called before the download, so that none is wasted on weights that cannot be served."""
     name = config.engine or ("llama.cpp" if is_gguf else "vllm" if _find_vllm() else "transformers")
     if is_gguf != (name == "llama.cpp"):

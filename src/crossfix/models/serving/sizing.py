@@ -1,10 +1,14 @@
-"""Fits a model, its context and its slots to the machine."""
+"""How much memory a model needs, and the context and slots that then fit the machine."""
 
+import struct
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
 
 from crossfix.core.errors import InputError
 from crossfix.models.profiles import read_preset
 from crossfix.models.serving.machine import GIB, Machine
+from crossfix.models.serving.weights import shards
 
 _WORKING_MEMORY = 3 * GIB // 2
 _LEAST_CONTEXT, _GOOD_CONTEXT, _MOST_CONTEXT = 32_768, 65_536, 131_072
@@ -14,6 +18,8 @@ _ENOUGH_TO_COMPARE = 3
 
 @dataclass(frozen=True)
 class Footprint:
+    """The bytes that a model's weights take, and that each token of context adds."""
+
     weights: int
     per_token: int
     trained_context: int = _MOST_CONTEXT
@@ -46,15 +52,66 @@ def choose_embedded(machine: Machine) -> tuple[str, float]:
 
 
 def size_for(model: Footprint, machine: Machine, context: int | None, slots: int) -> Size:
-    """A good context for one candidate comes before room for more, up to `slots`."""
+    """A good context for one candidate comes before slots for more, up to `slots`."""
     on_gpu = model.fits(machine.gpu_budget)
     tokens = model.tokens_in(machine.gpu_budget if on_gpu else machine.cpu_budget)
     # A CPU gains little from batching, and is needed for the tests.
-    room = min(tokens // (context or min(_GOOD_CONTEXT, model.trained_context)), _MOST_SLOTS)
-    room = max(room, 1) if on_gpu else 1
-    slots = min(slots, room)
+    most_slots = min(tokens // (context or min(_GOOD_CONTEXT, model.trained_context)), _MOST_SLOTS)
+    most_slots = max(most_slots, 1) if on_gpu else 1
+    slots = min(slots, most_slots)
     share = max(tokens // slots // 4096 * 4096, _LEAST_CONTEXT // 2)
     most = min(model.trained_context, _MOST_CONTEXT if on_gpu else _GOOD_CONTEXT)
     # Candidates beyond the slots take turns; llama.cpp keeps their prompts in main memory.
-    candidates = max(2 * room, _ENOUGH_TO_COMPARE) if on_gpu else 1
+    candidates = max(2 * most_slots, _ENOUGH_TO_COMPARE) if on_gpu else 1
     return Size(context or min(share, most), slots, candidates)
+
+
+_NUMBERS = dict(zip((0, 1, 2, 3, 4, 5, 6, 7, 10, 11, 12), "BbHhIif?Qqd", strict=True))
+_STRING, _ARRAY, _UINT32, _UINT64 = 8, 9, 4, 10
+_LONGEST_STRING = 1 << 24
+
+
+# The `gguf` package would bring numpy, and take seconds.
+def _value(file: BinaryIO, kind: int) -> Any:
+    if kind == _STRING:
+        return file.read(min(_value(file, _UINT64), _LONGEST_STRING)).decode(errors="replace")
+    if kind == _ARRAY:
+        element = _value(file, _UINT32)
+        return [_value(file, element) for _ in range(_value(file, _UINT64))]
+    layout = f"<{_NUMBERS[kind]}"
+    return struct.unpack(layout, file.read(struct.calcsize(layout)))[0]
+
+
+def _architecture(file: BinaryIO) -> dict[str, Any]:
+    magic, _version, _tensors, entries = struct.unpack("<4sIQQ", file.read(24))
+    if magic != b"GGUF":
+        raise ValueError
+    fields: dict[str, Any] = {}
+    for _ in range(entries):
+        group, _dot, key = _value(file, _STRING).partition(".")
+        if group == "tokenizer" and "block_count" in fields:
+            break
+        fields[key] = _value(file, _value(file, _UINT32))
+    return fields
+
+
+def _bytes_per_token(fields: dict[str, Any]) -> int:
+    heads = fields.get("attention.head_count", 0)
+    cached = fields.get("attention.head_count_kv", heads)
+    layers = fields["block_count"] // fields.get("full_attention_interval", 1)
+    cached = sum(cached) if isinstance(cached, list) else cached * layers
+    heads = max(heads) if isinstance(heads, list) else heads
+    width = fields.get("attention.key_length") or fields["embedding_length"] // max(heads, 1)
+    # Keys and values, at two bytes each.
+    return max(int(cached * width * 4), 1)
+
+
+def footprint(path: Path) -> Footprint:
+    try:
+        with path.open("rb") as file:
+            fields = _architecture(file)
+        per_token, context = _bytes_per_token(fields), fields["context_length"]
+    except (ValueError, KeyError, struct.error):
+        raise InputError(f"{path} is not a language model in GGUF format") from None
+    size = sum((path.parent / name).stat().st_size for name in shards(path.name))
+    return Footprint(size, per_token, context)
