@@ -18,8 +18,7 @@ from collections import Counter
 from pathlib import Path
 
 from crossfix.testing.suite import build_suite
-from crossfix.tracing.brief import SHOWN, run_cases
-from crossfix.tracing.ranking import rank
+from crossfix.tracing.suspects import SHOWN, rank, run_cases
 from crossfix.workspace.changes import PLAIN, File
 from tests.benchmarks import real
 from tests.tracing.sandboxed import workspace

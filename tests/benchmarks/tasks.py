@@ -6,10 +6,9 @@ import os
 import subprocess
 import sys
 
-from crossfix.research.benchmarks.enrolment import Selected, enrol
+from crossfix.research.benchmarks.datasets import ChosenTasks, Shard, Subset
 from crossfix.research.benchmarks.folder import BenchmarkFolder
-from crossfix.research.benchmarks.subset import Shard, Subset
-from crossfix.research.benchmarks.terms import Terms
+from crossfix.research.benchmarks.manifest import RunConditions, add_tasks
 
 BUGGY = "def add(a, b):\n    return a - b\n\n\ndef double(a):\n    return 2 * a\n"
 FIXED = BUGGY.replace("a - b", "a + b")
@@ -117,7 +116,9 @@ def make_dataset(folder, names=("one", "two", "three")):
 def enter_predictions(out, rows, patches):
     """A benchmark's folder as if some other agent had made `patches` for those records."""
     dataset = write_lines(out.with_name(f"{out.name}.jsonl"), rows)
-    enrol(BenchmarkFolder(out), Selected.of(str(dataset), Subset(), Shard()), Terms())
+    add_tasks(
+        BenchmarkFolder(out), ChosenTasks.of(str(dataset), Subset(), Shard()), RunConditions()
+    )
     lines = [{"instance_id": name, "model_patch": patch} for name, patch in patches.items()]
     write_lines(out / "preds.jsonl", lines)
     return BenchmarkFolder(out)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from crossfix.core.errors import InputError
 from crossfix.research.benchmarks import datasets
-from crossfix.research.benchmarks.subset import Shard, Subset
+from crossfix.research.benchmarks.datasets import Shard, Subset
 from tests import needs
 from tests.benchmarks.tasks import write_lines
 

@@ -5,9 +5,9 @@ import yaml
 
 from crossfix.config import load_config
 from crossfix.core.errors import InputError
+from crossfix.research.benchmarks.datasets import Shard
 from crossfix.research.benchmarks.grading import Grading, grade
 from crossfix.research.benchmarks.predictions import changed_paths
-from crossfix.research.benchmarks.subset import Shard
 from crossfix.research.benchmarks.workers import Watcher
 from tests.benchmarks import tasks
 from tests.benchmarks.tasks import BREAKING, BUGGY, GOLD, WRONG, diff, outcomes, record

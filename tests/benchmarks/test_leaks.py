@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from crossfix.research.benchmarks.checkouts import disarm
+from crossfix.research.benchmarks.environments import disarm
 from crossfix.research.benchmarks.folder import BenchmarkFolder
 from tests import needs
 from tests.benchmarks import images, real, tasks

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from crossfix.research.benchmarks.graders.logs import PARSERS, passed_tests
+from crossfix.research.benchmarks.graders.local import PARSERS, passed_tests
 
 PYTEST = """\
 t.py::test_verbose[a b] \x1b[32mPASSED\x1b[0m     [ 10%]

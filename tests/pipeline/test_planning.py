@@ -7,11 +7,11 @@ import yaml
 
 from crossfix.config import Config, Layer, load_config
 from crossfix.core.errors import InputError
-from crossfix.research.pipeline import actions, provenance, serving, workflow
+from crossfix.research.pipeline import jobs, provenance, workflow
 from crossfix.research.pipeline.cluster import SHIPPED, load_cluster
 from crossfix.research.pipeline.file import STAGES
+from crossfix.research.pipeline.jobs import JobContext, as_layer
 from crossfix.research.pipeline.launch import make_plan
-from crossfix.research.pipeline.work import JobContext, as_layer
 from tests import needs
 from tests.benchmarks.tasks import record, write_lines
 from tests.pipeline.sweeps import EXAMPLES
@@ -163,7 +163,7 @@ def test_a_site_profile_extends_a_shipped_one(plan, tmp_path):
 def test_the_hosted_grader_is_told_the_dataset(plan, monkeypatch, dataset):
     made, commands = plan(dataset=dataset, grade={"grader": "sb-cli"}), []
     monkeypatch.setattr(JobContext, "run", lambda _, command, lenient: commands.append(command))
-    actions.grade(JobContext(made, Path("plan.json"), made.jobs(made.steps["bench/01"])[-1]))
+    jobs.grade(JobContext(made, Path("plan.json"), made.jobs(made.steps["bench/01"])[-1]))
     assert f"--subset=swe-bench_{dataset}" in commands[0]
 
 
@@ -190,7 +190,7 @@ def test_each_phase_is_routed_to_its_adapter_on_the_jobs_own_server(plan, tmp_pa
     for phase in ("fix", "localize"):
         (tmp_path / "sft/adapters" / phase).mkdir(parents=True)
     config = Config.model_validate(plan(stages=list(STAGES)).steps["bench_post/01"].config)
-    model = serving.with_adapters(config, tmp_path / "sft").model
+    model = jobs.with_adapters(config, tmp_path / "sft").model
     assert (model.name, model.base_url) == ("local:example/model", None)
     assert {route.phase: Path(model.serve.adapters[route.name]).name for route in model.routes} == {
         "fix": "fix",

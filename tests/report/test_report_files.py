@@ -9,7 +9,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from crossfix.core.errors import InputError
-from crossfix.research.stats.request import Source
+from crossfix.research.report import Source
 from tests import needs
 from tests.browser import LAPTOP, PHONE, needs_browser, open_page, scrolls_sideways
 from tests.stats.samples import paper_request, report_on, write_folder, write_table
@@ -20,7 +20,7 @@ FORMULA = "=HYPERLINK(1);=2"
 
 
 def write(report, out):
-    from crossfix.research.report.write import write_report
+    from crossfix.research.report.files import write_report
 
     return write_report(report, out)
 
@@ -133,7 +133,7 @@ def test_markup_stays_text_on_the_page(hostile):
 @needs_browser
 @needs.shared("paper/tables")
 def test_the_papers_page(tmp_path):
-    from crossfix.research.stats.analysis import analyse
+    from crossfix.research.report.outline import analyse
 
     with open_page(write(analyse(paper_request()), tmp_path), LAPTOP) as page:
         assert "374/500" in page.inner_text("header")

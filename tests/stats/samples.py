@@ -9,7 +9,7 @@ from crossfix.core import events
 from crossfix.core.messages import Message, Reply, Usage
 from crossfix.core.task import Task
 from crossfix.research.benchmarks.folder import BenchmarkFolder, Grade, Grades, TaskResult
-from crossfix.research.stats.request import ReportRequest, Source
+from crossfix.research.report import ReportRequest, Source
 from crossfix.runs.folder import RunRecord
 from crossfix.selection import Matrix
 from tests.needs import SHARED
@@ -32,7 +32,7 @@ def paper_request():
 
 
 def report_on(*sources, **options):
-    from crossfix.research.stats.analysis import analyse
+    from crossfix.research.report.outline import analyse
 
     report = analyse(
         ReportRequest([s if isinstance(s, Source) else Source(s) for s in sources], **options)

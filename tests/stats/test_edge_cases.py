@@ -85,8 +85,8 @@ COLUMNS = (
 
 @pytest.mark.parametrize("seed", range(16))
 def test_any_sparse_table_gives_a_report_in_every_format(tmp_path, monkeypatch, capsys, seed):
+    from crossfix.research.report.files import write_report
     from crossfix.research.report.terminal import print_summary
-    from crossfix.research.report.write import write_report
 
     if seed > 3:
         monkeypatch.setattr(

@@ -5,8 +5,8 @@ from pytest import approx
 
 from crossfix.core import events
 from crossfix.core.errors import InputError
-from crossfix.research.stats.request import Source
-from crossfix.research.stats.trajectory import read_trajectory, walk
+from crossfix.research.report import Source
+from crossfix.research.report.folders import read_trajectory, walk
 from tests import needs
 from tests.stats.samples import CONFIG, hand_over, report_on, trajectory, turn, write_folder
 

@@ -14,7 +14,7 @@ pytestmark = [needs.shared("paper/tables"), needs.package("statsmodels")]
 
 @pytest.fixture(scope="module")
 def report():
-    from crossfix.research.stats.analysis import analyse
+    from crossfix.research.report.outline import analyse
 
     return analyse(paper_request())
 
@@ -68,7 +68,7 @@ def test_rank(report):
 
 
 def our_measure(theirs):
-    from crossfix.research.stats.kozuchi import rename
+    from crossfix.research.report.tables import from_paper as rename
 
     return rename(theirs.lower())
 

@@ -111,7 +111,7 @@ def test_more_columns_from_another_file(tmp_path):
     st.sampled_from(",;\t"),
 )
 def test_whatever_a_csv_writer_wrote_is_read_back(tmp_path_factory, rows, delimiter):
-    from crossfix.research.stats.tables import read_outcomes
+    from crossfix.research.report.tables import read_outcomes
 
     file = tmp_path_factory.mktemp("table") / "t.csv"
     rows = [(f"{n}{text}{n}", resolved) for n, (text, resolved) in enumerate(rows)]

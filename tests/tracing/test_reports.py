@@ -8,16 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from crossfix.tracing import wording
-from crossfix.tracing.arguments import parse
-from crossfix.tracing.brief import widen
 from crossfix.tracing.caller_report import caller_report
-from crossfix.tracing.folding import LoopRounds, fold
-from crossfix.tracing.history import rebuild
-from crossfix.tracing.line_report import Filter, line_report
-from crossfix.tracing.probing import Query
-from crossfix.tracing.project import SourceFiles
-from crossfix.tracing.ranking import Case, rank
+from crossfix.tracing.commands import parse
+from crossfix.tracing.line_report import Filter, LoopRounds, fold, line_report, rebuild
+from crossfix.tracing.probing import Query, SourceFiles
 from crossfix.tracing.records import Arrival, Event, Reader, Recording
+from crossfix.tracing.suspects import Case, rank, widen
 from crossfix.workspace.session import ToolError
 
 SMALL = st.integers(0, 6)

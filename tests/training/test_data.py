@@ -6,7 +6,7 @@ from crossfix.core import events
 from crossfix.core.conversation import HIDDEN
 from crossfix.core.errors import InputError
 from crossfix.core.messages import Message, ToolCall
-from crossfix.research.training import data, synth
+from crossfix.research.training import data
 from crossfix.research.training.settings import Split, SynthSettings
 from tests.benchmarks.tasks import make_repo
 from tests.pipeline.sweeps import script
@@ -110,17 +110,17 @@ def test_pairs_are_capped_and_spread_over_the_candidates(tmp_path):
 def test_synth_reads_nothing_of_the_held_out_tasks(tmp_path):
     tasks = {name: {1: ("RESOLVED", opened(name) + turn("a"))} for name in ("seen", "held")}
     tasks["failed"] = {1: ("WRONG_FIX", opened() + turn("a"))}
-    synth.synthesize([graded(tmp_path / "b", tasks)], ["seen", "failed"], SynthSettings(), tmp_path)
+    data.synthesize([graded(tmp_path / "b", tasks)], ["seen", "failed"], SynthSettings(), tmp_path)
     assert [row["instance_id"] for row in data.read_rows(tmp_path / "sft.jsonl")] == ["seen"]
-    assert synth.read_training_tasks(tmp_path) == ["failed", "seen"]
+    assert data.read_training_tasks(tmp_path) == ["failed", "seen"]
 
 
 @pytest.mark.parametrize(("tasks", "fraction", "count"), [(10, 0.3, 3), (2, 0.99, 1), (3, 0.01, 1)])
 def test_the_split_leaves_tasks_on_both_sides_in_any_order(tasks, fraction, count):
     ids = [f"task-{number}" for number in range(tasks)]
-    drawn = synth.training_tasks(ids, Split(fraction=fraction))
+    drawn = data.training_tasks(ids, Split(fraction=fraction))
     assert len(drawn) == count
-    assert synth.training_tasks(ids[::-1], Split(fraction=fraction)) == drawn
+    assert data.training_tasks(ids[::-1], Split(fraction=fraction)) == drawn
 
 
 def test_another_kind_of_folder_is_refused(tmp_path):

@@ -7,8 +7,8 @@ from crossfix.actions import get_format
 from crossfix.core.errors import ContextOverflow
 from crossfix.core.messages import Message
 from crossfix.models import Caller, Request, Traits
-from crossfix.research.training.policy import Policy, Rounds, Sample, learn_tool_calls
-from crossfix.research.training.tokens import Template
+from crossfix.research.training.chat import Template
+from crossfix.research.training.rollouts import Policy, Rounds, Sample, learn_tool_calls
 from tests import needs
 from tests.training import tiny
 

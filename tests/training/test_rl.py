@@ -7,9 +7,9 @@ from crossfix.core.errors import SandboxError
 from crossfix.models import Traits
 from crossfix.research.benchmarks.records import parse
 from crossfix.research.training import rollouts
-from crossfix.research.training.policy import Policy, Rounds, Sample
+from crossfix.research.training.chat import Template
+from crossfix.research.training.rollouts import Policy, Rounds, Sample
 from crossfix.research.training.settings import RlSettings
-from crossfix.research.training.tokens import Template
 from tests import needs
 from tests.benchmarks.tasks import ONE_PHASE, make_repo, record
 from tests.training import tiny

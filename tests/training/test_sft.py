@@ -3,9 +3,9 @@ import json
 import pytest
 
 from crossfix.core.errors import InputError
-from crossfix.research.training import data, synth
+from crossfix.research.training import data
+from crossfix.research.training.chat import Template, examples
 from crossfix.research.training.settings import SftSettings, SynthSettings
-from crossfix.research.training.tokens import Template, examples
 from tests import needs
 from tests.training import tiny
 from tests.training.logs import graded, opened, turn
@@ -48,7 +48,7 @@ def fine_tune(tmp_path):
 
     log = opened() + turn("look", output="x" * 200) + turn("mend", "fix")
     folder = graded(tmp_path / "bench", {"t": {1: ("RESOLVED", log)}})
-    synth.synthesize([folder], ["t"], SynthSettings(), folder)
+    data.synthesize([folder], ["t"], SynthSettings(), folder)
     base, out = tiny.save_model(tmp_path / "base"), tmp_path / "sft"
 
     def run(**settings):

@@ -10,8 +10,7 @@ from html import unescape
 import pytest
 
 from crossfix.runs.folder import RunFolder
-from crossfix.viewer import page_of
-from crossfix.viewer.run import ROOM, describe
+from crossfix.viewer.pages import RUN_CHARS, describe, page_of
 from tests import example
 from tests.selection import pool
 from tests.viewer import large, runs
@@ -98,7 +97,7 @@ async def test_a_run_in_progress_shows_the_command_that_is_running(fix, tmp_path
     while not any(getattr(e, "command", "") == "sleep 99" for e in run.candidate(1).events()):
         assert not job.done()
         await asyncio.sleep(0.02)
-    values, page = describe(run, ROOM), page_of(run)
+    values, page = describe(run, RUN_CHARS), page_of(run)
     job.cancel()
     await asyncio.wait([job])
     (author,) = values["authors"]
@@ -118,7 +117,7 @@ def test_a_select_run_has_patches_and_tests_but_no_turns(crossfix, repo, tmp_pat
     folders = pool.write_pool(tmp_path / "pool", candidates).values()
     crossfix("select", "--repo", repo, "--out", tmp_path / "run", *folders)
     run = RunFolder(tmp_path / "run")
-    grid, page = describe(run, ROOM)["grid"], unescape(page_of(run))
+    grid, page = describe(run, RUN_CHARS)["grid"], unescape(page_of(run))
     assert grid.columns == ["ours", "twin", "broken"]
     assert [[cell.outcome for cell in row.cells[:3]] for row in grid.rows[:2]] == [
         ["fail", "pass", "pass"],
@@ -135,7 +134,7 @@ async def test_a_run_without_a_patch_offers_none(fix):
 
 
 def test_costs_and_paths_agree_with_the_record(eventful):
-    values, record = describe(eventful, ROOM), eventful.read()
+    values, record = describe(eventful, RUN_CHARS), eventful.read()
     assert values["total"].usage.tokens == record.totals.tokens > 0
     for author in values["authors"]:
         used = {phase: cost.usage for phase, cost in author.costs.items() if cost.turns}

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from crossfix.research.benchmarks.folder import BenchmarkFolder, TaskInfo
-from crossfix.viewer import page_of
+from crossfix.viewer.pages import page_of
 from tests.benchmarks import tasks
 from tests.browser import LAPTOP, PHONE, needs_browser, open_page, scrolls_sideways
 from tests.scripted import DONE

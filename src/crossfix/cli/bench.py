@@ -83,10 +83,9 @@ def command(
     Exits 3 if the server or a sandbox failed for some task.
     """
     from crossfix.cli.batch_progress import run_watched
-    from crossfix.research.benchmarks import batch, grading, terms
-    from crossfix.research.benchmarks.enrolment import Selected
+    from crossfix.research.benchmarks import batch, grading
+    from crossfix.research.benchmarks.datasets import ChosenTasks, Shard, Subset
     from crossfix.research.benchmarks.folder import BenchmarkFolder
-    from crossfix.research.benchmarks.subset import Shard, Subset
 
     _at_most_one(candidate=candidate, merge=merge, prepare=prepare, **{"from": select_from})
     _at_most_one(grade=then_grade, prepare=prepare)
@@ -109,9 +108,9 @@ def command(
     )
     subset = Subset(ids or (), exclude or (), pattern, shuffle, span)
     plan = batch.BatchPlan(
-        Selected.of(dataset, subset, Shard.parse(shard)),
+        ChosenTasks.of(dataset, subset, Shard.parse(shard)),
         BenchmarkFolder(out.resolve()),
-        terms.for_batch(resolved, candidate, task_timeout),
+        batch.for_batch(resolved, candidate, task_timeout),
         workers=workers,
         system=system,
         select_from=[BenchmarkFolder(path.resolve()) for path in select_from or ()],

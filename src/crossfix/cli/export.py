@@ -6,7 +6,6 @@ from typing import Annotated
 
 import typer
 
-from crossfix.cli.destination import destination
 from crossfix.cli.options import run_names
 from crossfix.core.errors import InputError
 from crossfix.core.text import counted, printable
@@ -65,7 +64,7 @@ def command(
     """
     from crossfix.runs.index import find_run
     from crossfix.viewer.export import is_one_file, write_trajectories
-    from crossfix.viewer.sources import open_folder
+    from crossfix.viewer.folders import destination, open_folder
 
     folder = open_folder(find_run(source))
     if kind in NOTHING:
@@ -85,6 +84,7 @@ def _write_training_data(source: Path, kind: Format, out: Path) -> int:
     from itertools import chain
 
     from crossfix.research.training.data import attempts, preference_pairs, sft_rows, write_rows
+    from crossfix.viewer.folders import destination
 
     tasks = attempts([source])
     rows = sft_rows(tasks) if kind is Format.SFT else preference_pairs(tasks)

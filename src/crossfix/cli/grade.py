@@ -52,11 +52,11 @@ def command(
     from crossfix.cli.batch_progress import run_watched
     from crossfix.config import Layer
     from crossfix.config.layers import resolve
+    from crossfix.research.benchmarks.datasets import Shard
     from crossfix.research.benchmarks.folder import BenchmarkFolder
     from crossfix.research.benchmarks.graders.sb_cli import subset_for
     from crossfix.research.benchmarks.grading import Grading, grade
     from crossfix.research.benchmarks.submission import check_destination, write_submission
-    from crossfix.research.benchmarks.subset import Shard
 
     if grader not in ("harness", "sb-cli"):
         raise InputError(f"--grader is harness or sb-cli, not `{grader}`")

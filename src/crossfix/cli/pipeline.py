@@ -17,8 +17,8 @@ from crossfix.core.text import counted, printable
 
 if TYPE_CHECKING:
     from crossfix.config import Layer
-    from crossfix.research.pipeline.forecast import Forecast
-    from crossfix.research.pipeline.journal import JobNote
+    from crossfix.research.pipeline.provenance import JobNote
+    from crossfix.research.pipeline.workflow import Forecast
 
 
 def command(
@@ -55,7 +55,7 @@ def command(
     """
     from crossfix.config import assignment_layer
     from crossfix.research.pipeline import launch
-    from crossfix.research.pipeline.forecast import forecast
+    from crossfix.research.pipeline.workflow import forecast
 
     overrides = [*map(assignment_layer, assignments or ()), *_reuse_layers(reuse or ())]
     only = stages.lower().replace(",", " ").split()

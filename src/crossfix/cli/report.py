@@ -10,7 +10,7 @@ import typer
 
 from crossfix.core.errors import MissingExtra
 from crossfix.core.text import printable
-from crossfix.research.stats.request import ReportRequest, Source
+from crossfix.research.report import ReportRequest, Source
 
 
 def _source(argument: str) -> Source:
@@ -72,7 +72,7 @@ def command(
         raise MissingExtra("report", "`crossfix report`")
     # Collecting garbage during these imports, and at exit, would take a fifth of the time.
     gc.disable()
-    from crossfix.research.stats.analysis import analyse
+    from crossfix.research.report.outline import analyse
 
     gc.freeze()
     gc.enable()
@@ -90,7 +90,7 @@ def command(
     )
     footer = "--out DIR writes the whole report, as a page, Markdown, CSV and JSON."
     if out:
-        from crossfix.research.report.write import write_report
+        from crossfix.research.report.files import write_report
 
         footer = printable(f"The whole report: {write_report(report, out)}")
     if as_json:

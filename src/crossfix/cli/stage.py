@@ -20,7 +20,6 @@ def command(
     Example, to run a failed job again by hand:
       crossfix stage sweep/.pipeline/LAUNCH/plan.json bench/01 --shard 3
     """
-    from crossfix.research.pipeline.actions import train_here
-    from crossfix.research.pipeline.jobs import find_work, run_job
+    from crossfix.research.pipeline.jobs import find_work, run_job, train_here
 
     (train_here if worker else run_job)(find_work(plan, folder, shard))

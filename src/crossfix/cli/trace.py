@@ -45,7 +45,7 @@ def command(
       crossfix trace line_trace --help
     """
     from crossfix.cli.summary import run_stoppably
-    from crossfix.tracing.arguments import parse
+    from crossfix.tracing.commands import parse
     from crossfix.workspace.session import ToolError
 
     try:

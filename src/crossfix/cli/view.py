@@ -7,7 +7,6 @@ from typing import Annotated
 
 import typer
 
-from crossfix.cli.destination import destination
 from crossfix.cli.options import run_names
 from crossfix.core.text import printable
 
@@ -38,8 +37,8 @@ def command(
     """
     from crossfix.core.files import write_atomically
     from crossfix.runs.index import find_run
-    from crossfix.viewer import page_of
-    from crossfix.viewer.sources import open_folder
+    from crossfix.viewer.folders import destination, open_folder
+    from crossfix.viewer.pages import page_of
 
     folder = open_folder(find_run(source))
     page = destination(out, folder.path, is_file=True) if out else _usual_place(folder.path)
@@ -59,5 +58,5 @@ def _usual_place(folder: Path) -> Path:
 
 def _has_browser() -> bool:
     """Without a desktop, `webbrowser` would start a text browser, which runs no script."""
-    wishes = ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY")
-    return sys.platform == "darwin" or any(map(os.environ.get, wishes))
+    variables = ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY")
+    return sys.platform == "darwin" or any(map(os.environ.get, variables))

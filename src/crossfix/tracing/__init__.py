@@ -50,6 +50,6 @@ def provision() -> Mapping[str, Path]:
 
 async def suspects_brief(ws: Workspace, suite: Suite, seconds: float) -> str:
     """The functions that the bug tests point at, for a prompt; "" if there are none."""
-    from crossfix.tracing.brief import brief
+    from crossfix.tracing.suspects import brief
 
     return await brief(ws, suite, seconds)

@@ -6,7 +6,7 @@ from itertools import groupby
 
 from crossfix.core.text import counted
 from crossfix.tracing import wording
-from crossfix.tracing.project import SourceFiles
+from crossfix.tracing.probing import SourceFiles
 from crossfix.tracing.records import Arrival, Place, Recording
 
 EXAMPLES = 2

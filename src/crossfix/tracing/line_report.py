@@ -1,21 +1,203 @@
-"""The output of `line_trace`."""
+"""The output of `line_trace`: events become a tree of calls, which is folded and then printed."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import accumulate, groupby, takewhile
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate, groupby, pairwise, takewhile
 from os.path import commonprefix
 
 from crossfix.core.text import counted
 from crossfix.tracing import wording
-from crossfix.tracing.folding import LoopRounds, choose, fold
-from crossfix.tracing.history import Frame, TraceStep, children, rebuild, walk
 from crossfix.tracing.probing import Query
 from crossfix.tracing.records import Event, Recording, Values
 
+SHORTEST_LOOP = 4
+"""Fewer rounds are shown whole. A statement over several lines revisits its first, too."""
+UNUSUAL_ROUNDS = 2
+DEEPEST_LOOP = 8
 IMPORT = "<import>"
 """What a probe calls the top level of a file that is not the program itself."""
 _VERBS = {"return": "returned", "yield": "yielded", "raise": "raised"}
+
+
+@dataclass(slots=True)
+class TraceStep:
+    """One run of one line."""
+
+    line: int
+    number: int
+    visit: int
+    before: Values
+    after: Values | None = None
+    """Unknown if the next event was left out."""
+    partial: bool = False
+    """`before` holds only scalars."""
+    muted: bool = False
+    """After it, lines ran unwatched."""
+    calls: list["Frame"] = field(default_factory=list)
+    outcomes: list[Event] = field(default_factory=list)
+    """What it returned, yielded or raised."""
+
+
+@dataclass(slots=True, eq=False)
+class Frame:
+    """One call of a function."""
+
+    function: str
+    number: int
+    thread: str
+    process: int
+    arguments: Values | None = None
+    """Unknown if its start was left out."""
+    steps: list[TraceStep] = field(default_factory=list)
+    visits: Counter[int] = field(default_factory=Counter)
+
+    @property
+    def raised(self) -> bool:
+        ending = self.steps[-1].outcomes if self.steps else []
+        return bool(ending) and ending[-1].kind == "raise"
+
+    def add(self, event: Event) -> None:
+        if event.kind == "call":
+            self.arguments = event.values
+            return
+        last = self.steps[-1] if self.steps else None
+        if event.kind == "muted":
+            if last:
+                last.muted = True
+            return
+        starts_step = event.kind == "line"
+        latest = last.number if last else 0
+        number = event.step or latest + starts_step
+        if last and not last.muted and number == latest + starts_step:
+            last.after = event.values or last.after
+        if starts_step or not last or number != latest:
+            self.visits[event.line] += 1
+            last = TraceStep(
+                event.line, number, event.visit or self.visits[event.line], event.values
+            )
+            last.partial = event.partial
+            self.steps.append(last)
+        if not starts_step:
+            last.outcomes.append(event)
+
+
+def rebuild(events: Iterable[Event], process: int) -> list[Frame]:
+    """The outermost calls, in order."""
+    frames: dict[int, Frame] = {}
+    roots: list[Frame] = []
+    previous = 0
+    for event in sorted(events, key=lambda event: event.order):
+        if event.order and event.order == previous:
+            continue
+        previous = event.order
+        if event.frame not in frames:
+            frame = Frame(event.function, event.call, event.thread, process)
+            parent = frames.get(event.parent)
+            (parent.steps[-1].calls if parent and parent.steps else roots).append(frame)
+            frames[event.frame] = frame
+        frames[event.frame].add(event)
+    return roots
+
+
+def children(frame: Frame) -> list[Frame]:
+    return [child for step in frame.steps for child in step.calls]
+
+
+def walk(roots: list[Frame]) -> Iterator[Frame]:
+    """Every call, callers first."""
+    pending = roots[::-1]
+    while pending:
+        frame = pending.pop()
+        yield frame
+        pending += children(frame)[::-1]
+
+
+@dataclass(frozen=True)
+class LoopRounds:
+    """Rounds of a loop that are left out."""
+
+    count: int
+    first_line: int
+    last_line: int
+    exact: bool = True
+
+
+def fold(steps: Sequence[TraceStep], depth: int = 0) -> list[TraceStep | LoopRounds]:
+    """Each loop keeps its first and last rounds, and a few that took another way."""
+    if depth > DEEPEST_LOOP:
+        return list(steps)
+    places: dict[int, list[int]] = {}
+    for index, step in enumerate(steps):
+        places.setdefault(step.line, []).append(index)
+    folded: list[TraceStep | LoopRounds] = []
+    index = 0
+    while index < len(steps):
+        starts = [index]
+        if places[steps[index].line][-1] > index:
+            starts = [start for start in places[steps[index].line] if start >= index]
+        if steps[starts[-1]].visit - steps[index].visit < SHORTEST_LOOP:
+            folded.append(steps[index])
+            index += 1
+            continue
+        rounds = [steps[start:end] for start, end in pairwise(starts)]
+        body = {step.line for round_ in rounds for step in round_}
+        index = starts[-1] + 1
+        while index < len(steps) and steps[index].line in body:
+            index += 1
+        folded += _fold_loop([*rounds, steps[starts[-1] : index]], body, depth)
+    return folded
+
+
+def _fold_loop(
+    rounds: list[Sequence[TraceStep]], body: set[int], depth: int
+) -> list[TraceStep | LoopRounds]:
+    watched = not any(step.muted for step in (*rounds[-2][-1:], *rounds[-1]))
+    kept = [0, *_unusual(rounds)]
+    if watched:
+        only_the_exit_test = len(rounds[-1]) == 1 and len(body) > 1
+        kept += range(len(rounds) - 1 - only_the_exit_test, len(rounds))
+    folded: list[TraceStep | LoopRounds] = []
+    visit = rounds[0][0].visit - 1
+    for index in sorted(set(kept)):
+        head, *rest = rounds[index]
+        if (skipped := head.visit - visit - 1) > 0:
+            folded.append(LoopRounds(skipped, min(body), max(body)))
+        folded += [head, *fold(rest, depth + 1)]
+        visit = head.visit
+    if not watched:
+        folded.append(LoopRounds(rounds[-1][0].visit - visit, min(body), max(body), exact=False))
+    return folded
+
+
+def _unusual(rounds: list[Sequence[TraceStep]]) -> list[int]:
+    seen = _course([step for round_ in (rounds[0], rounds[-1]) for step in round_])
+    unusual = []
+    for index, round_ in enumerate(rounds):
+        if not (course := _course(round_)) <= seen:
+            seen |= course
+            unusual.append(index)
+    return unusual[:UNUSUAL_ROUNDS]
+
+
+def _course(steps: Sequence[TraceStep]) -> set[tuple[int, bool]]:
+    return {(step.line, any(each.kind == "raise" for each in step.outcomes)) for step in steps}
+
+
+def choose(calls: Sequence[Frame], most: int) -> set[Frame]:
+    """Those that raised, each function's first and last, then those that took another way."""
+    if len(calls) <= most:
+        return set(calls)
+    raised = {call.function: call for call in calls if call.raised}
+    last = {call.function: call for call in calls}
+    seen: set[tuple[int, bool]] = set()
+    unusual = []
+    for call in calls:
+        if not (course := _course(call.steps)) <= seen:
+            seen |= course
+            unusual.append(call)
+    ranked = [*list(raised.values())[-2:], calls[-1], *unusual, *last.values()]
+    return set(list(dict.fromkeys(ranked))[:most])
 
 
 @dataclass(frozen=True)

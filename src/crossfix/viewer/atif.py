@@ -10,7 +10,7 @@ from crossfix.core.errors import InputError
 from crossfix.core.messages import Message, Usage
 from crossfix.runs.folder import CandidateFolder, RunFolder
 from crossfix.runs.turns import Step, Turn, model_of, steps_of, usage_of
-from crossfix.viewer.sources import outcome_of
+from crossfix.viewer.folders import outcome_of
 
 Json = dict[str, Any]
 BASH = {

@@ -31,7 +31,7 @@ class Diff:
         self.files: list[FileDiff] = []
         self.omitted = 0
         """Lines that are not shown, or not whole."""
-        self._room = MOST_LINES
+        self._lines_left = MOST_LINES
         self._old = self._new = range(0)
         """The line numbers that the hunk still owes."""
         self._named = True
@@ -79,9 +79,9 @@ class Diff:
         return self._show(Line(KINDS.get(sign, ""), line, old, new))
 
     def _show(self, line: Line) -> None:
-        self._room -= 1
-        self.omitted += self._room < 0 or len(line.text) > MOST_LINE_CHARS
-        if self._room >= 0:
+        self._lines_left -= 1
+        self.omitted += self._lines_left < 0 or len(line.text) > MOST_LINE_CHARS
+        if self._lines_left >= 0:
             # `printable` would drop a colour code, and here every character is under review.
             text = line.text[:MOST_LINE_CHARS].replace("\x1b", r"\x1b")
             self.files[-1].lines.append(line._replace(text=text))

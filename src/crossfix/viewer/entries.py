@@ -1,4 +1,4 @@
-"""What the page lists, searches and unfolds: turns, memos, notes, files and logs."""
+"""What the page lists and searches (turns, memos, files, logs), cut so that it opens at once."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -21,6 +21,9 @@ NOTES = {
     "memo_request": "Memo asked",
 }
 CAUSES = {"giveup": "gave up", "turns": "new conversation", "context": "new conversation"}
+ENTRY_CHARS = 250
+"""What an entry takes beside its parts."""
+SHORTEST_PART, LONGEST_PART = 400, 200_000
 
 
 @dataclass(slots=True)
@@ -132,3 +135,42 @@ def _of_event(event: Step) -> Entry:
         "Left out of the patch": "\n".join(f"{p}: {why}" for p, why in event.left_out.items()),
     }
     return Entry("note", "Ended", event.reason, parts, problem=event.ending != "finished")
+
+
+def fit(
+    lists: Mapping[str, list[Entry]], logs: list[Entry], winner: str | None, max_chars: int
+) -> str:
+    """Shortens the longest texts first. Where too little of each would be left, the other
+    candidates' turns go, and then the winner's. Returns what is missing, or nothing."""
+
+    def everything() -> list[Entry]:
+        return [*logs, *(entry for entries in lists.values() for entry in entries)]
+
+    favourite = winner or next(iter(lists), None)
+    missing, most = [], _longest_allowed(everything(), max_chars)
+    for names, loss in (
+        (lists.keys() - {favourite}, f"only the turns of candidate {favourite} are included"),
+        (lists.keys(), "no turns are included"),
+    ):
+        if most < SHORTEST_PART:
+            for name in names:
+                lists[name][:] = [each for each in lists[name] if each.kind not in ("turn", "note")]
+            missing, most = [loss], _longest_allowed(everything(), max_chars)
+    most, kept = max(most, SHORTEST_PART), everything()
+    if any(len(text) > most for entry in kept for text in entry.parts.values()):
+        missing.append(f"texts over {most:,} characters have lost their middle")
+    for entry in kept:
+        entry.finish(most)
+    return ", and ".join(missing)
+
+
+def _longest_allowed(entries: Iterable[Entry], chars_left: int) -> int:
+    sizes = []
+    for entry in entries:
+        chars_left -= ENTRY_CHARS
+        sizes += [min(len(text), LONGEST_PART) for text in entry.parts.values() if text]
+    for done, size in enumerate(sorted(sizes)):
+        if size * (left := len(sizes) - done) > chars_left:
+            return chars_left // left
+        chars_left -= size
+    return LONGEST_PART

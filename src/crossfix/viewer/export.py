@@ -11,7 +11,7 @@ from crossfix.core.files import write_atomically
 from crossfix.research.benchmarks.folder import BenchmarkFolder
 from crossfix.runs.folder import CandidateFolder, RunFolder
 from crossfix.viewer import atif, mini
-from crossfix.viewer.sources import authors_of, runs_of
+from crossfix.viewer.folders import authors_of, runs_of
 
 Format = Literal["atif", "mini"]
 WINNER = "winner"

@@ -6,7 +6,7 @@ from typing import Any
 from crossfix.core import events
 from crossfix.runs.folder import CandidateFolder, RunFolder
 from crossfix.runs.turns import Step, Turn, model_of, steps_of, usage_of
-from crossfix.viewer.sources import outcome_of
+from crossfix.viewer.folders import outcome_of
 
 Json = dict[str, Any]
 EXIT_STATUSES = {

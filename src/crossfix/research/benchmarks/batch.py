@@ -1,30 +1,47 @@
-"""Giving every task of a shard its run. A rerun does only what is missing."""
+"""Giving each task its run: repaired, selected or copied. A rerun does only what is missing."""
 
+import asyncio
+import shutil
 import traceback
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
 
-from crossfix import sandboxes
+from crossfix import repair, sandboxes
 from crossfix.agent import State
-from crossfix.config import Config
+from crossfix.config import Config, Layer
 from crossfix.core.errors import CrossfixError, InputError
 from crossfix.core.events import Event, Replied
+from crossfix.core.files import remove
 from crossfix.core.messages import Usage
 from crossfix.core.task import Task
 from crossfix.models import Caller, Model, open_model
 from crossfix.repair import Observer
 from crossfix.repair.commands import check_settings
-from crossfix.research.benchmarks import places, solving
-from crossfix.research.benchmarks.enrolment import Selected, check_out_folder, enrol, pin
+from crossfix.research.benchmarks import environments
+from crossfix.research.benchmarks.datasets import ChosenTasks
+from crossfix.research.benchmarks.environments import checked_out, config_for
 from crossfix.research.benchmarks.folder import BenchmarkFolder
-from crossfix.research.benchmarks.predictions import add_prediction, write_predictions
+from crossfix.research.benchmarks.manifest import (
+    SERVED,
+    RunConditions,
+    add_tasks,
+    check_out_folder,
+    environment,
+    pin,
+    shared_settings,
+)
+from crossfix.research.benchmarks.predictions import (
+    add_prediction,
+    make_portable,
+    write_predictions,
+)
 from crossfix.research.benchmarks.records import TaskRecord, read_record
-from crossfix.research.benchmarks.terms import SERVED, Terms, environment, shared_settings
 from crossfix.research.benchmarks.workers import Watcher, claim, for_each
-from crossfix.runs.folder import RunRecord
+from crossfix.runs.folder import RunFolder, RunRecord, candidate_name
 
 DEFAULT_WORKERS = 4
 NOT_STARTED = "not started, after too many interruptions in a row"
@@ -34,7 +51,7 @@ INTERRUPTIONS_IN_A_ROW = 3
 
 @dataclass(frozen=True)
 class BatchPlan:
-    selected: Selected
+    selected: ChosenTasks
     folder: BenchmarkFolder
     config: Config
     workers: int | None = None
@@ -67,6 +84,19 @@ class Summary:
         return f"{name}: {reason}"
 
 
+def for_batch(config: Config, candidate: int | None, task_timeout: float | None) -> Config:
+    if "keep_start" not in config.model_fields_set:  # A copy of the repository for every task.
+        config = config.model_copy(update={"keep_start": False})
+    if candidate:
+        config = config.model_copy(update={"k": 1, "first_candidate": candidate})
+    if not task_timeout:
+        return config
+    # Candidates end by their own limit, which keeps their work. Two waves share the time.
+    waves = 2 if config.selection.early_stop and config.k > config.selection.first_wave else 1
+    limits = config.agent.limits.model_copy(update={"seconds": task_timeout / waves})
+    return config.model_copy(update={"agent": config.agent.model_copy(update={"limits": limits})})
+
+
 async def run_batch(plan: BatchPlan, watcher: Watcher) -> Summary:
     check_out_folder(plan.folder)
     summary = Summary()
@@ -85,7 +115,7 @@ async def run_batch(plan: BatchPlan, watcher: Watcher) -> Summary:
             wanted = plan.config.k * (plan.workers or 1)
             opening = open_model(plan.config.model, watcher.notify, candidates=wanted)
             model = await stack.enter_async_context(opening)
-        manifest = enrol(plan.folder, plan.selected, _terms(plan, model))
+        manifest = add_tasks(plan.folder, plan.selected, _conditions(plan, model))
         # Before, for what a killed job left out; after, for the dataset's order.
         write_predictions(plan.folder)
         stack.callback(write_predictions, plan.folder)
@@ -99,7 +129,7 @@ async def prepare(plan: BatchPlan, pull: bool, watcher: Watcher) -> Summary:
     check_out_folder(plan.folder)
     if pull:
         _check(plan, set(plan.selected.own))
-    enrol(plan.folder, plan.selected, Terms(environment=environment(plan.config)))
+    add_tasks(plan.folder, plan.selected, RunConditions(environment=environment(plan.config)))
     pin(plan.folder, plan.selected.own)
     summary = Summary()
 
@@ -107,7 +137,7 @@ async def prepare(plan: BatchPlan, pull: bool, watcher: Watcher) -> Summary:
         record = read_record(plan.folder.record_file(name))
         watcher.started(name)
         try:
-            await sandboxes.pull(places.config_for(record, plan.config, ()).sandbox)
+            await sandboxes.pull(environments.config_for(record, plan.config, ()).sandbox)
         except CrossfixError as error:
             summary.unfinished[name] = str(error)
         watcher.ended(name, summary.unfinished.get(name, "ready"), name in summary.unfinished)
@@ -125,15 +155,17 @@ def _check(plan: BatchPlan, names: set[str]) -> None:
         source.manifest()
     for record in plan.selected.own_records():
         if record.instance_id in names:
-            places.check(record, plan.config, plan.answers)
+            environments.check(record, plan.config, plan.answers)
 
 
-def _terms(plan: BatchPlan, model: Model | None) -> Terms:
+def _conditions(plan: BatchPlan, model: Model | None) -> RunConditions:
     sources = [source.manifest() for source in (*plan.select_from, *plan.merge)]
     if plan.merge:
         if any(other.settings != sources[0].settings for other in sources):
             raise InputError("--merge takes shards of one benchmark, and these differ in settings")
-        return Terms(sources[0].settings, sources[0].environment, plan.system, sources[0].system)
+        return RunConditions(
+            sources[0].settings, sources[0].environment, plan.system, sources[0].system
+        )
     settings = shared_settings(plan.config)
     if model:
         settings[SERVED] = model.traits(Caller(1, plan.config.agent.start, "planner")).name
@@ -142,7 +174,7 @@ def _terms(plan: BatchPlan, model: Model | None) -> Terms:
         settings = {key: value for key, value in settings.items() if key.startswith("selection.")}
         system = "+".join(dict.fromkeys(source.system for source in sources))
     settings["--from"] = sorted(source.path.name for source in plan.select_from)
-    return Terms(settings, environment(plan.config), plan.system, system)
+    return RunConditions(settings, environment(plan.config), plan.system, system)
 
 
 class _TaskObserver(Observer):
@@ -211,16 +243,93 @@ class _Batch:
         run, scratch = plan.folder.run(name), plan.folder.scratch(name)
         run.path.parent.mkdir(exist_ok=True)
         if plan.merge:
-            return await solving.adopt(plan.merge, record, run, scratch)
+            return await adopt(plan.merge, record, run, scratch)
         sources = plan.select_from
-        return await solving.solve(
+        return await solve(
             *(record, plan.config, run, scratch),
             model=self.model,
             observer=_TaskObserver(name, self.watcher, self.summary),
             answers=plan.answers,
-            candidates=solving.candidates_in(sources, record, plan.partial) if sources else None,
+            candidates=candidates_in(sources, record, plan.partial) if sources else None,
         )
 
     def _fail(self, name: str, reason: str) -> None:
         self.summary.unfinished[name] = reason
         self.watcher.ended(name, reason, failed=True)
+
+
+async def solve(
+    record: TaskRecord,
+    config: Config,
+    run: RunFolder,
+    scratch: Path,
+    *,
+    model: Model | None,
+    observer: Observer,
+    answers: Sequence[Path] = (),
+    candidates: Mapping[str, Path] | None = None,
+) -> RunRecord:
+    """Start or resume the record's run. With `candidates`, only select among them.
+
+    `scratch` is a path for the checkout, the same at every call. `answers` are masked.
+    """
+    config = config_for(record, config, answers)
+    async with checked_out(record, config, scratch, answers) as task:
+        if run.record_file.exists():
+            present = Layer("bench", config.model_dump(mode="json", include={"model", "sandbox"}))
+            done = await repair.resume(run.path, observer=observer, model=model, layers=[present])
+        else:
+            await asyncio.to_thread(remove, run.path)
+            if candidates is None:
+                done = await repair.fix(task, config, run.path, observer=observer, model=model)
+            else:
+                done = await repair.select(
+                    task, config, run.path, candidates, observer=observer, model=model
+                )
+        await make_portable(run, task.repo)
+    return done
+
+
+def candidates_in(
+    sources: Sequence[BenchmarkFolder], record: TaskRecord, partial: bool
+) -> dict[str, Path]:
+    """A candidate keeps its number, unless an earlier source has taken it."""
+    found: dict[str, Path] = {}
+    for source in sources:
+        if _has_answer(source, record):
+            for candidate in source.run(record.instance_id).candidates():
+                names = map(candidate_name, count(int(candidate.name)))
+                found[next(name for name in names if name not in found)] = candidate.path
+        elif not partial:
+            raise InputError(f"{source.path} has not finished it; finish it, or pass --partial")
+    if not found:
+        raise InputError("none of the folders has finished it")
+    return found
+
+
+async def adopt(
+    sources: Sequence[BenchmarkFolder], record: TaskRecord, run: RunFolder, scratch: Path
+) -> RunRecord:
+    source = next((source for source in sources if _has_answer(source, record)), None)
+    if not source:
+        raise InputError("none of the folders has finished it")
+    await asyncio.to_thread(_copy_run, source.run(record.instance_id).path, run.path, scratch)
+    return run.read()
+
+
+def _has_answer(source: BenchmarkFolder, record: TaskRecord) -> bool:
+    finished = source.finished(record.instance_id)
+    if finished and finished.task.issue != record.issue:
+        raise InputError(f"{source.path} has a run with its id, but for another issue")
+    return finished is not None
+
+
+def _copy_run(source: Path, target: Path, scratch: Path) -> None:
+    def copy_plain(file: str, copy: str) -> None:
+        if Path(file).is_file():  # A command may have left a pipe or a socket.
+            shutil.copy2(file, copy)
+
+    remove(scratch)
+    shutil.copytree(source, scratch, symlinks=True, copy_function=copy_plain)
+    remove(target)
+    scratch.rename(target)

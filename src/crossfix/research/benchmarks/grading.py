@@ -10,9 +10,15 @@ from statistics import fmean
 from crossfix.config import Config
 from crossfix.core.errors import CrossfixError
 from crossfix.core.files import remove, write_atomically
+from crossfix.research.benchmarks.datasets import Shard
 from crossfix.research.benchmarks.folder import BenchmarkFolder, Grade, Grades, Manifest, TaskResult
-from crossfix.research.benchmarks.graders import local, multi_swe_bench, sb_cli, swebench
-from crossfix.research.benchmarks.graders.base import GradingJob
+from crossfix.research.benchmarks.graders import (
+    GradingJob,
+    local,
+    multi_swe_bench,
+    sb_cli,
+    swebench,
+)
 from crossfix.research.benchmarks.predictions import (
     as_bytes,
     current_predictions,
@@ -21,7 +27,6 @@ from crossfix.research.benchmarks.predictions import (
     without_hidden_files,
 )
 from crossfix.research.benchmarks.records import TaskRecord, read_record
-from crossfix.research.benchmarks.subset import Shard
 from crossfix.research.benchmarks.workers import Watcher, claim, for_each
 
 PREDICTION = ""
@@ -157,13 +162,13 @@ class _Book:
         patches = {PREDICTION: self.predictions[name]}
         if self.plan.candidates:
             patches |= {each.name: read_patch(each.patch) for each in folder.run(name).candidates()}
-        terms = f"{record.line()}{self.plan.hosted}\n{self.plan.timeout:g}\n"
+        inputs = f"{record.line()}{self.plan.hosted}\n{self.plan.timeout:g}\n"
         if record.kind == "local":
-            terms += local.surroundings(self.plan.config)
+            inputs += local.surroundings(self.plan.config)
         jobs = {}
         for key, patch in patches.items():
             fix = without_hidden_files(patch, record)
-            digest = hashlib.sha256(terms.encode() + as_bytes(fix)).hexdigest()[:16]
+            digest = hashlib.sha256(inputs.encode() + as_bytes(fix)).hexdigest()[:16]
             jobs[key] = GradingJob(record, fix, folder.grading / name / digest, self.plan.timeout)
         return jobs
 

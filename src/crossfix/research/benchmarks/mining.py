@@ -13,7 +13,7 @@ from crossfix.core.git import GitError, git, split_paths
 from crossfix.core.listing import Listing
 from crossfix.core.text import printable
 from crossfix.languages.testfiles import TEST_NAME, is_test_path
-from crossfix.research.benchmarks import datasets, places
+from crossfix.research.benchmarks import datasets, environments
 from crossfix.research.benchmarks.graders.local import open_record, run_tests
 from crossfix.research.benchmarks.predictions import as_bytes, as_text
 from crossfix.research.benchmarks.records import LogFormat, TaskRecord, parse
@@ -79,7 +79,7 @@ async def mine(plan: Mining, watcher: Watcher) -> int:
         if commit in known:
             continue
         draft = await _draft(checkout, plan, commit, tests)
-        places.check(draft, plan.config, ())
+        environments.check(draft, plan.config, ())
         watcher.started(draft.instance_id)
         try:
             record = await _proved(draft, plan)

@@ -3,6 +3,7 @@
 import codecs
 import json
 import re
+import tempfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -10,9 +11,12 @@ from filelock import FileLock
 
 from crossfix.core.errors import InputError
 from crossfix.core.files import write_atomically
+from crossfix.core.git import git, join_paths
 from crossfix.research.benchmarks.datasets import rows
 from crossfix.research.benchmarks.folder import BenchmarkFolder
 from crossfix.research.benchmarks.records import Row, TaskRecord, read_record
+from crossfix.runs.folder import RunFolder
+from crossfix.workspace.checkout import find_checkout
 
 _FILE_START = re.compile(r"^(?=diff --git )", re.MULTILINE)
 _MOVED = re.compile(r"^(?:rename from|rename to|copy to) (.+)$", re.MULTILINE)
@@ -145,3 +149,27 @@ def _unquoted(name: str) -> str:
     if not name.startswith('"'):
         return name
     return as_text(codecs.decode(as_bytes(name[1:-1]), "unicode_escape").encode("latin-1"))
+
+
+async def make_portable(run: RunFolder, repo: Path) -> None:
+    """Beside each such patch of the run, write it as git's binary patch, which is ASCII."""
+    for file in (run.patch, *(candidate.patch for candidate in run.candidates())):
+        patch = file.read_bytes() if file.is_file() else b""
+        if patch.decode(errors="ignore").encode() != patch:
+            top = (await find_checkout(repo)).top
+            write_atomically(portable_twin(file), await _as_binary(patch, top))
+
+
+async def _as_binary(patch: bytes, repo: Path) -> bytes:
+    with tempfile.TemporaryDirectory() as scratch:
+        store = Path(scratch)
+        await git("init", "--quiet", "--bare", cwd=store)
+        (store / "info").mkdir(exist_ok=True)
+        (store / "info/attributes").write_text("* -diff -text -ident -working-tree-encoding\n")
+        env = {"GIT_DIR": scratch, "GIT_WORK_TREE": str(repo)}
+        paths = join_paths(changed_paths(as_text(patch)))
+        add = ("update-index", "--add", "--remove", "-z", "--stdin")
+        await git(*add, cwd=repo, env=env, stdin=paths)
+        before = (await git("write-tree", cwd=repo, env=env)).decode().strip()
+        await git("apply", "--cached", cwd=repo, env=env, stdin=patch)
+        return await git("diff-index", "--cached", "--binary", before, cwd=repo, env=env)

@@ -7,8 +7,8 @@ import yaml
 
 from crossfix.core.errors import InputError
 from crossfix.research.benchmarks.folder import BenchmarkFolder, Grades
+from crossfix.research.benchmarks.manifest import SERVED
 from crossfix.research.benchmarks.predictions import lines_for, read_predictions
-from crossfix.research.benchmarks.terms import SERVED
 
 _LOGS = ("report.json", "test_output.txt", "patch.diff")
 _README = """\

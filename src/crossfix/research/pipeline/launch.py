@@ -21,9 +21,9 @@ from crossfix.core.text import counted
 from crossfix.research.pipeline import workflow
 from crossfix.research.pipeline.cluster import load_cluster
 from crossfix.research.pipeline.file import read_pipeline
-from crossfix.research.pipeline.journal import JobJournal, JobNote
+from crossfix.research.pipeline.plan import FOLDERS, STATE, Plan
 from crossfix.research.pipeline.planning import plan_steps
-from crossfix.research.pipeline.steps import FOLDERS, STATE, Plan
+from crossfix.research.pipeline.provenance import JobJournal, JobNote
 
 STOPS = (signal.SIGINT, signal.SIGTERM)
 

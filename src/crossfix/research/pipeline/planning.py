@@ -1,37 +1,46 @@
-"""From a pipeline file to the steps of its sweep."""
+"""From a pipeline file to the steps of its sweep, each to be made, copied or kept."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from crossfix.config import Config, Layer
 from crossfix.config.layers import resolve
+from crossfix.config.model import LOCAL
 from crossfix.config.selection import SelectionConfig
 from crossfix.core.errors import InputError
-from crossfix.research.pipeline import deciding, serving
+from crossfix.core.text import some
+from crossfix.models.profiles import find_profile
+from crossfix.research.benchmarks import datasets
+from crossfix.research.benchmarks.datasets import Subset
+from crossfix.research.benchmarks.folder import BenchmarkFolder
 from crossfix.research.pipeline.file import STAGES, TRAINED, UNTRAINED, PipelineFile, Stage
-from crossfix.research.pipeline.graph import Draft, StepGraph
-from crossfix.research.pipeline.provenance import finished
-from crossfix.research.pipeline.steps import Step
+from crossfix.research.pipeline.plan import Action, Step, differing, digest
+from crossfix.research.pipeline.provenance import StageRecord, finished
+from crossfix.research.training import data
 from crossfix.research.training.chat import template_options
-from crossfix.research.training.synth import training_tasks
+from crossfix.research.training.data import training_tasks
+from crossfix.research.training.settings import ADAPTERS
 from crossfix.runs.folder import candidate_name
 
+_OF_SERVERS = {"base_url", "api_key_env", "header_env", "timeout", "patience", "prices"}
+_OF_MACHINES = {"kind", "start_timeout", "pull_timeout", "slots", "tensor_parallel"}
+_CHECKS = ("weights", "smoke")
+"""They come before every job that uses a model, but running them again changes no result."""
+_MUST_MATCH = ("tasks", "model.name", "base", "first_candidate")
+"""Without these an output would be reported as something that it is not."""
+_CONTENTS = {
+    "tasks": ["dataset.jsonl"],
+    "synth": [data.SFT_ROWS, data.TRAINING_TASKS],
+    "sft": [f"{ADAPTERS}/*/adapter_model.safetensors", data.TRAINING_TASKS],
+    "rl": [f"{ADAPTERS}/*/adapter_model.safetensors", data.TRAINING_TASKS],
+}
 NOT_TRAINED = (
     "No model here was trained, so no task is left out. One that is trained on this sweep's data "
     "must not be evaluated on the tasks in synth/training-tasks.txt."
 )
-
-
-@dataclass(frozen=True)
-class Arm:
-    """One way of making predictions, which the report compares with the others."""
-
-    name: str
-    prefix: str
-    config: Config
-    trained: bool = False
 
 
 def plan_steps(
@@ -50,10 +59,34 @@ def plan_steps(
     return graph.steps, len(planner.task_set.ids or ()) or None
 
 
+@dataclass
+class Draft:
+    stage: Stage
+    action: Action
+    folder: str
+    settings: dict[str, Any]
+    inputs: Callable[[], dict[str, list["Draft"]]] = dict
+    """Asked for only if the step is to be made."""
+    config: Config | None = None
+    own_model: bool = False
+
+
+@dataclass(frozen=True)
+class Arm:
+    """One way of making predictions, which the report compares with the others."""
+
+    name: str
+    prefix: str
+    config: Config
+    trained: bool = False
+
+
 class _Planner:
+    """Drafts each stage's steps, with the settings that decide their output."""
+
     def __init__(self, file: PipelineFile, layers: Sequence[Layer]) -> None:
         self.file, self.layers = file, layers
-        self.task_set = deciding.TaskSet(file)
+        self.task_set = TaskSet(file)
         self.main = Arm(file.name, "", self._config())
         self.untrained = [self.main] + [
             Arm(name, f"variants/{name}/", self._config(Layer(f"variant {name}", values)))
@@ -102,7 +135,7 @@ class _Planner:
         return [self.trained()]
 
     def trained(self) -> Arm:
-        own_server = serving.trained_layer(self.main.config, self._base())
+        own_server = _trained_layer(self.main.config, self._base())
         config = self._config(own_server, Layer("bench_post", self.file.bench_post))
         return Arm(TRAINED, "", config, trained=True)
 
@@ -110,7 +143,7 @@ class _Planner:
         named = {base for base in (self.file.sft.base, self.file.rl.base) if base}
         if len(named) > 1:
             raise InputError("`sft.base` and `rl.base` differ; an adapter fits only one model")
-        return serving.trainable(next(iter(named), self.main.config.model.name))
+        return _trainable(next(iter(named), self.main.config.model.name))
 
     def tasks(self) -> Draft:
         decided = {"tasks": self.task_set.identity, "records": self.task_set.content}
@@ -118,7 +151,7 @@ class _Planner:
 
     def weights(self) -> list[Draft]:
         configs = [arm.config for arm in self.untrained] if "bench" in self.file.stages else []
-        names = {name for config in configs for name in serving.served_names(config)}
+        names = {name for config in configs for name in _served_names(config)}
         if {"sft", "rl", "bench_post"} & {*self.file.stages}:
             names.add(self._base())
         draft = Draft("prepare", "weights", "prepare/weights", {"weights": sorted(names)})
@@ -126,12 +159,12 @@ class _Planner:
 
     def _runs(self, config: Config) -> dict[str, Any]:
         decided = {"tasks": self.task_set.identity, "task_timeout": self.file.task_timeout}
-        return decided | deciding.of_generation(config)
+        return decided | _generation_settings(config)
 
     def smoke(self, arm: Arm) -> Draft:
         draft = Draft("test", "smoke", f"{arm.prefix}test", self._runs(arm.config))
         draft.config, draft.inputs = arm.config, lambda: {"tasks": [self.tasks()]}
-        draft.own_model = bool(serving.served_names(arm.config))
+        draft.own_model = bool(_served_names(arm.config))
         return draft
 
     def seeds(self, arm: Arm) -> list[Draft]:
@@ -144,7 +177,7 @@ class _Planner:
             folder = f"{arm.prefix}{stage}/{candidate_name(number)}"
             decided = self._runs(config) | {"grade": self.file.grade.model_dump()}
             inputs = partial(self._model_inputs, arm)
-            own_model = bool(serving.served_names(config))
+            own_model = bool(_served_names(config))
             drafts.append(Draft(stage, "generate", folder, decided, inputs, config, own_model))
         return drafts
 
@@ -180,15 +213,15 @@ class _Planner:
     def rl(self) -> Draft:
         if self._uses("sft") and self.file.sft.per_phase:
             raise InputError("`rl` trains one adapter, so it cannot follow `sft.per_phase`")
-        config = self._config(serving.trained_layer(self.main.config, self._base()))
+        config = self._config(_trained_layer(self.main.config, self._base()))
         own = {"base": self._base(), "rl": self.file.rl.model_dump(exclude={"base"})}
-        decided = own | self._split() | deciding.of_generation(config)
+        decided = own | self._split() | _generation_settings(config)
         inputs = {"tasks": [self.tasks()], "adapters": [self.sft()] if self._uses("sft") else []}
         return Draft("rl", "rl", "rl", decided, lambda: inputs, config, own_model=True)
 
     def select(self, arm: Arm) -> Draft:
         referee = self.file.tts.referee
-        decided = deciding.of_selection(arm.config, referee=referee)
+        decided = _selection_settings(arm.config, referee=referee)
         decided |= {"tasks": self.task_set.identity, "grade": self.file.grade.model_dump()}
         prefix = f"variants/{UNTRAINED}/" if arm.name == UNTRAINED else arm.prefix
 
@@ -196,7 +229,7 @@ class _Planner:
             model = self._model_inputs(arm) if referee else {"tasks": [self.tasks()]}
             return model | {"candidates": self.seeds(arm)}
 
-        own_model = referee and bool(serving.served_names(arm.config))
+        own_model = referee and bool(_served_names(arm.config))
         return Draft("tts", "select", f"{prefix}tts", decided, inputs, arm.config, own_model)
 
     def report(self) -> Draft:
@@ -210,3 +243,160 @@ class _Planner:
         note = None if arms[-1].trained or not self._uses("synth") else NOT_TRAINED
         decided = {"systems": list(systems), "system": described, "note": note}
         return Draft("report", "report", "report", decided, lambda: systems)
+
+
+class StepGraph:
+    """Joins drafts into steps, and settles whether each is made, copied or kept."""
+
+    def __init__(self, file: PipelineFile, stages: Sequence[str]) -> None:
+        self.file, self.stages = file, stages
+        self.steps: dict[str, Step] = {}
+        self._folders: dict[str, str] = {}
+
+    def add(self, draft: Draft, needed_by: Stage) -> str:
+        """The folder of its output. A variant shares every step that it does not change."""
+        if draft.folder not in self._folders:
+            self._folders[draft.folder] = self._folders.get(key := _twin_key(draft), draft.folder)
+            self._folders.setdefault(key, draft.folder)
+            if self._folders[draft.folder] == draft.folder:
+                self.steps[draft.folder] = self._step(draft, needed_by)
+        return self._folders[draft.folder]
+
+    def _step(self, draft: Draft, needed_by: Stage) -> Step:
+        step = Step(
+            stage=draft.stage,
+            action=draft.action,
+            folder=draft.folder,
+            settings=draft.settings,
+            config=draft.config.model_dump(mode="json") if draft.config else None,
+            own_model=draft.own_model,
+        )
+        sweep = self.file.reuse.get(draft.stage)
+        if sweep and sweep != self.file.out and draft.action != "weights":
+            return _copied(step, sweep)
+        if sweep == self.file.out or draft.stage not in (*self.stages, "prepare"):
+            return _kept(step, self.file.out, needed_by)
+        step.inputs = {
+            use: [self.add(other, draft.stage) for other in others]
+            for use, others in draft.inputs().items()
+        }
+        if draft.own_model or draft.action == "generate":
+            step.after = [name for name, other in self.steps.items() if other.action in _CHECKS]
+        step.digest = digest([step.settings, [self.steps[name].digest for name in step.reads]])
+        return step
+
+
+def _twin_key(draft: Draft) -> str:
+    """Only generation is shared: its settings say all that there is to its inputs."""
+    shared = draft.action in ("smoke", "generate")
+    return digest([draft.stage, draft.settings if shared else draft.folder])
+
+
+def _copied(step: Step, sweep: Path) -> Step:
+    source = sweep / step.folder
+    if not (record := finished(source)):
+        raise InputError(f"cannot reuse `{step.stage}`: {source} is missing or unfinished")
+    changes = {"action": "copy", "source": source, "digest": digest([record.digest, record.id])}
+    return _standing_for(step, source, record, f"from {sweep}").model_copy(update=changes)
+
+
+def _kept(step: Step, out: Path, needed_by: str) -> Step:
+    if not (record := finished(out / step.folder)):
+        raise InputError(
+            f"`{needed_by}` needs {out / step.folder}, which is missing or unfinished: "
+            f"add `{step.stage}` to the stages, or reuse it from an earlier sweep"
+        )
+    changes = {"action": "keep", "digest": record.digest}
+    taken = _standing_for(step, out / step.folder, record, "not among the stages")
+    return taken.model_copy(update=changes)
+
+
+def _standing_for(step: Step, folder: Path, record: StageRecord, note: str) -> Step:
+    changed = differing(record.settings, step.settings)
+    if wrong := [key for key in changed if key in _MUST_MATCH]:
+        what = "for other tasks" if wrong[0] == "tasks" else f"with another `{wrong[0]}`"
+        raise InputError(f"cannot reuse `{step.stage}`: {folder} was made {what}")
+    if lacking := _lacking(step, folder):
+        raise InputError(f"cannot reuse `{step.stage}`: {folder} lacks {lacking}")
+    if changed:
+        note += f"; made with other {some(changed, 3)}"
+    alone: dict[str, object] = {"inputs": {}, "after": [], "config": None, "own_model": False}
+    return step.model_copy(update=alone | {"settings": record.settings, "note": note})
+
+
+def _lacking(step: Step, folder: Path) -> str | None:
+    if not step.sharded:
+        patterns = _CONTENTS.get(step.action, [])
+        return next((pattern for pattern in patterns if not any(folder.glob(pattern))), None)
+    benchmark = BenchmarkFolder(folder)
+    ran = (name for name, task in benchmark.results().tasks.items() if task.status)
+    return next((f"runs/{n}" for n in ran if not benchmark.run(n).record_file.exists()), None)
+
+
+class TaskSet:
+    """The chosen tasks. Those of a named dataset are not known until `prepare` has pinned it."""
+
+    def __init__(self, file: PipelineFile) -> None:
+        self.ids: list[str] | None = None
+        if not Path(file.dataset).is_absolute() and datasets.hub_dataset(file.dataset):
+            self.identity = self.content = digest([file.dataset, file.tasks.model_dump()])
+            return
+        digests = {
+            record.instance_id: (digest(record.issue), digest(record.row))
+            for record in datasets.read(datasets.locate(file.dataset))
+        }
+        tasks = file.tasks
+        subset = Subset(tasks.ids, tasks.exclude, tasks.filter, tasks.shuffle, tasks.slice)
+        self.ids = subset.take(list(digests))
+        self.identity = digest({name: digests[name][0] for name in self.ids})
+        """The same on any machine, where `content` has its paths."""
+        self.content = digest({name: digests[name][1] for name in self.ids})
+
+
+def _generation_settings(config: Config) -> dict[str, Any]:
+    values = config.model_dump(mode="json", exclude={"preset", "k", "keep_start", "selection"})
+    model = _without(values["model"], _OF_SERVERS if config.model.name else set())
+    model["routes"] = [_without(route, _OF_SERVERS) for route in model["routes"]]
+    model["serve"] = _without(model["serve"], _OF_MACHINES)
+    return values | {"model": model, "sandbox": _without(values["sandbox"], _OF_MACHINES)}
+
+
+def _selection_settings(config: Config, *, referee: bool) -> dict[str, Any]:
+    values = _generation_settings(config)
+    used = values if referee else {key: values[key] for key in ("sandbox", "project")}
+    selection = config.selection.model_dump(mode="json", exclude={"early_stop", "first_wave"})
+    return used | {"selection": selection, "k": config.k, "referee": referee}
+
+
+def _without(values: Mapping[str, Any], keys: set[str]) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if key not in keys}
+
+
+def _served_names(config: Config) -> list[str]:
+    names = [config.model.name, *(route.name for route in config.model.routes)]
+    return [name.removeprefix(LOCAL) for name in names if name and name.startswith(LOCAL)]
+
+
+def _trainable(name: str | None) -> str:
+    base = (name or "").removeprefix(LOCAL)
+    if "/" not in base or "gguf" in base.lower():
+        raise InputError(
+            f"training needs Hugging Face weights, which `{base or 'model.name'}` does not name: "
+            "set `sft.base` to a repository or a folder"
+        )
+    return base
+
+
+def _trained_layer(config: Config, base: str) -> Layer:
+    """The base model on the job's own server, speaking the format that the training rows do."""
+    model = config.model
+    same = (model.name or "").removeprefix(LOCAL) == base
+    teacher = find_profile(model.name or "", model.profile)
+    served: dict[str, Any] = dict.fromkeys(
+        ("base_url", "api", "api_key_env", "header_env", "prices")
+    )
+    served |= {"name": LOCAL + base, "routes": []}
+    if not same:
+        served |= dict.fromkeys(("profile", "context_tokens", "extra_body"))
+    values = {"model": served, "action_format": config.action_format or teacher.action_format}
+    return Layer("the trained model", values)

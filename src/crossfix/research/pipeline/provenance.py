@@ -1,6 +1,8 @@
-"""`stage.json`: what made a step's folder. It decides whether a job resumes or starts afresh."""
+"""What jobs record: `stage.json`, which says what made a folder, and when each starts and ends."""
 
 import platform
+import time
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from importlib.metadata import PackageNotFoundError, version
@@ -13,7 +15,7 @@ from pydantic import BaseModel, Field, ValidationError
 from crossfix.core.errors import InputError
 from crossfix.core.files import write_atomically
 from crossfix.research.pipeline.file import Stage
-from crossfix.research.pipeline.steps import Step, differing
+from crossfix.research.pipeline.plan import Step, differing
 
 RECORD = "stage.json"
 _PACKAGES = (
@@ -101,3 +103,29 @@ def _id(folder: Path) -> str:
     if record := finished(folder):
         return record.id
     raise InputError(f"{folder} is not finished")
+
+
+class JobNote(BaseModel):
+    job: str
+    log: str
+    exit_code: int | None = None
+    """Unset: it has started."""
+    seconds: float = 0
+    problem: str = ""
+
+
+class JobJournal:
+    """One file for each entry, because appends from several machines can tear on NFS."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._seen: set[Path] = set()
+
+    def add(self, entry: JobNote) -> None:
+        name = f"{time.time_ns()}-{uuid4().hex[:8]}.json"
+        write_atomically(self._folder / name, entry.model_dump_json())
+
+    def news(self) -> Iterator[JobNote]:
+        for file in sorted(set(self._folder.glob("[0-9]*.json")) - self._seen):
+            self._seen.add(file)
+            yield JobNote.model_validate_json(file.read_bytes())

@@ -1,20 +1,74 @@
-"""SFT rows and preference pairs, from a run's folder or a graded benchmark's."""
+"""Training data from graded runs: which tasks may be used, SFT rows and preference pairs."""
 
 import json
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from hashlib import sha256
 from itertools import groupby, product, takewhile
 from pathlib import Path
 from typing import Any
 
+from crossfix.core import events
+from crossfix.core.conversation import Conversation
 from crossfix.core.errors import InputError
+from crossfix.core.files import write_atomically
+from crossfix.core.messages import Message
 from crossfix.research.benchmarks.folder import BenchmarkFolder
-from crossfix.research.training.chat import chat_message
-from crossfix.research.training.stretches import OPENING, Stretch, stretches
+from crossfix.research.training.chat import Row, chat_message
+from crossfix.research.training.settings import Split, SynthSettings
 from crossfix.runs.folder import CandidateFolder, RunFolder
 from crossfix.runs.matrix import read_matrix
 
-Row = dict[str, Any]
+OPENING = 2
+"""The system prompt and the task come first, then a reply and its result for each turn."""
+SFT_ROWS = "sft.jsonl"
+PAIRS = "dpo.jsonl"
+TRAINING_TASKS = "training-tasks.txt"
+"""The tasks that shaped a folder's output, on which that must not be evaluated."""
+SUMMARY = "summary.json"
+
+
+def synthesize(
+    folders: Sequence[Path], allowed: Sequence[str], settings: SynthSettings, out: Path
+) -> None:
+    wanted = set(allowed)
+    tasks = [task for task in attempts(folders) if task.instance_id in wanted]
+    rows = sft_rows(tasks, keep_format_errors=settings.keep_format_errors)
+    pairs = preference_pairs(tasks, per_task=settings.pairs_per_task)
+    summary = {
+        "training_tasks": len(allowed),
+        "right_candidates": sum(len(task.right) for task in tasks),
+        "wrong_candidates": sum(len(task.wrong) for task in tasks),
+        "sft_rows": write_rows(rows, out / SFT_ROWS),
+        "sft_rows_by_phase": Counter(row["phase"] for row in read_rows(out / SFT_ROWS)),
+        "preference_pairs": write_rows(pairs, out / PAIRS),
+    }
+    write_outcome(out, allowed, summary)
+
+
+def training_tasks(ids: Sequence[str], split: Split) -> list[str]:
+    """Drawn without a look at the outcomes, which would leave only hard tasks to evaluate on."""
+    if unknown := sorted(set(split.ids) - set(ids)):
+        raise InputError(f"`train.ids` names `{unknown[0]}`, which is not among the tasks")
+    drawn = sorted(ids, key=lambda name: sha256(f"{split.seed} {name}".encode()).digest())
+    count = max(1, min(len(ids) - 1, round(len(ids) * split.fraction)))
+    return sorted(set(split.ids or drawn[:count]))
+
+
+def read_training_tasks(folder: Path) -> list[str]:
+    file = folder / TRAINING_TASKS
+    return file.read_text(encoding="utf-8").splitlines() if file.exists() else []
+
+
+def add_training_tasks(folder: Path, tasks: Iterable[str]) -> None:
+    if names := sorted({*read_training_tasks(folder), *tasks}):
+        write_atomically(folder / TRAINING_TASKS, "".join(f"{name}\n" for name in names))
+
+
+def write_outcome(folder: Path, tasks: Iterable[str], summary: object) -> None:
+    add_training_tasks(folder, tasks)
+    write_atomically(folder / SUMMARY, json.dumps(summary, indent=2) + "\n")
 
 
 @dataclass(frozen=True)
@@ -69,6 +123,46 @@ def _refuted(run: RunFolder, winner: str | None) -> set[str]:
         for name, outcome in test.after.items()
         if outcome == "fail"
     }
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """A conversation over which every request only added to the one before."""
+
+    messages: list[Message]
+    phases: dict[int, str]
+    """By position: the replies that were written in this stretch and held an action."""
+    tools: tuple[dict[str, Any], ...]
+
+
+def stretches(log: Iterable[events.Event], *, keep_format_errors: bool) -> Iterator[Stretch]:
+    conversation = Conversation()
+    acted: dict[int, str] = {}
+    misformatted: set[int] = set()
+    for event in log:
+        if isinstance(event, events.Opened | events.Hid) and acted:
+            yield _cut(conversation, acted, misformatted)
+            acted = {}
+        conversation.add(event)
+        if isinstance(event, events.Acted):
+            acted[conversation.turns_ever] = event.phase
+        elif isinstance(event, events.Misformatted) and not keep_format_errors:
+            misformatted.add(conversation.turns_ever)
+    if acted:
+        yield _cut(conversation, acted, misformatted)
+
+
+def _cut(conversation: Conversation, acted: dict[int, str], misformatted: set[int]) -> Stretch:
+    assert conversation.opening
+    sent = conversation.messages
+    messages, phases = sent[:OPENING], {}
+    for index, turn in enumerate(conversation.turns):
+        if turn.number in acted:
+            phases[len(messages)] = acted[turn.number]
+        # A note may be the next phase's brief, without which later replies make no sense.
+        if turn.number not in misformatted or turn.notes:
+            messages += sent[OPENING + 2 * index : OPENING + 2 * index + 2]
+    return Stretch(messages[: max(phases) + 1], phases, conversation.opening.tools)
 
 
 def sft_rows(tasks: Iterable[Attempts], *, keep_format_errors: bool = False) -> Iterator[Row]:

@@ -18,12 +18,17 @@ from crossfix.core.errors import InfrastructureError
 from crossfix.models import Traits
 from crossfix.models.profiles import find_profile
 from crossfix.research.benchmarks.records import TaskRecord
-from crossfix.research.training import synth, trainers
-from crossfix.research.training.chat import template_options
-from crossfix.research.training.policy import Policy, Rounds, Sample, Segment, learn_tool_calls
-from crossfix.research.training.rollouts import Arena
+from crossfix.research.training import data, trainers
+from crossfix.research.training.chat import Template, template_options
+from crossfix.research.training.rollouts import (
+    Arena,
+    Policy,
+    Rounds,
+    Sample,
+    Segment,
+    learn_tool_calls,
+)
 from crossfix.research.training.settings import ADAPTERS, OVERALL
-from crossfix.research.training.tokens import Template
 
 MOST_STEPS_UNSCORED = 3
 
@@ -80,7 +85,7 @@ def reinforce(
             "mean_reward": [_figure(step["reward"]) for step in steps],
             "gradient_norm": [_figure(step["grad_norm"]) for step in steps],
         }
-        synth.write_outcome(out, rollouts.records, summary)
+        data.write_outcome(out, rollouts.records, summary)
         trainers.drop_checkpoints(out)
 
 

@@ -10,17 +10,17 @@ from datasets import Dataset
 from trl import SFTConfig, SFTTrainer
 
 from crossfix.core.errors import InputError
-from crossfix.research.training import synth, trainers
-from crossfix.research.training.data import Row, read_rows
+from crossfix.research.training import data, trainers
+from crossfix.research.training.chat import Row, Template, examples
+from crossfix.research.training.data import read_rows
 from crossfix.research.training.settings import ADAPTERS, OVERALL, SftSettings
-from crossfix.research.training.tokens import Template, examples
 
 
 def fine_tune(
-    base: str, data: Path, settings: SftSettings, template_options: Mapping[str, Any], out: Path
+    base: str, source: Path, settings: SftSettings, template_options: Mapping[str, Any], out: Path
 ) -> None:
     """Writes `out/adapters/NAME`, where NAME is a phase or `all`."""
-    file = data / synth.SFT_ROWS
+    file = source / data.SFT_ROWS
     phases = list(dict.fromkeys(row["phase"] for row in read_rows(file)))
     if not phases:
         raise InputError(f"{file} is empty: no candidate resolved a training task")
@@ -43,8 +43,8 @@ def fine_tune(
         losses = _train(base, name, dataset, template, settings, out) if len(dataset) else []
         summary[name] = counts | {"loss": losses}
     if PartialState().is_main_process:
-        tasks = synth.read_training_tasks(data)
-        synth.write_outcome(out, tasks, {"base": base, "adapters": summary})
+        tasks = data.read_training_tasks(source)
+        data.write_outcome(out, tasks, {"base": base, "adapters": summary})
         trainers.drop_checkpoints(out)
 
 

@@ -3,8 +3,8 @@
 from functools import cache
 from importlib.metadata import entry_points
 
-from crossfix.tracing.languages import golang, java, javascript, native, python
 from crossfix.tracing.languages.base import Language
+from crossfix.tracing.languages.builtin import GO, JAVA, JAVASCRIPT, NATIVE, PYTHON
 
 __all__ = ["Language", "known"]
 
@@ -12,4 +12,4 @@ __all__ = ["Language", "known"]
 @cache
 def known() -> tuple[Language, ...]:
     added = (entry.load() for entry in entry_points(group="crossfix.tracers"))
-    return (*(module.LANGUAGE for module in (python, java, javascript, native, golang)), *added)
+    return (PYTHON, JAVA, JAVASCRIPT, NATIVE, GO, *added)

@@ -1,9 +1,10 @@
-"""Grading a local record by its own `test_command`, in our sandbox."""
+"""Grading a local record: its own `test_command` runs in our sandbox, and its log is read."""
 
 import asyncio
 import json
+import re
 import shlex
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -12,17 +13,16 @@ from pathlib import Path
 from crossfix.config import Config
 from crossfix.core.errors import InputError
 from crossfix.core.files import read_beneath, remove
-from crossfix.research.benchmarks import places
-from crossfix.research.benchmarks.checkouts import checked_out
+from crossfix.research.benchmarks import environments
+from crossfix.research.benchmarks.environments import checked_out
 from crossfix.research.benchmarks.folder import Grade
-from crossfix.research.benchmarks.graders.base import (
+from crossfix.research.benchmarks.graders import (
     TEST_OUTPUT,
     GradingJob,
     Ungraded,
     tally,
     verdict_from,
 )
-from crossfix.research.benchmarks.graders.logs import passed_tests
 from crossfix.research.benchmarks.predictions import as_bytes
 from crossfix.research.benchmarks.records import TaskRecord
 from crossfix.runs.folder import RunFolder
@@ -33,6 +33,14 @@ from crossfix.workspace.changes import Changes, PatchError
 WHOLE_COMMAND = "test_command"
 """The one test that the format `exit_code` knows."""
 MAX_LOG_BYTES = 256 * 2**20
+_Verdicts = Iterator[tuple[str, bool]]
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_PYTEST_SUMMARY = re.compile(r"(PASSED|FAILED|ERROR) (.+)")
+_PYTEST_VERBOSE = re.compile(r"(\S+::.+) (PASSED|FAILED|ERROR)(?: +\[ *\d+%\])?")
+_UNITTEST_NAME = re.compile(r"\w+ \([\w.]+\)")
+_GO_RESULT = re.compile(r"\s*--- (PASS|FAIL): (\S+) \(.*")
+_CARGO_RESULT = re.compile(r"test (.+) \.\.\. (ok|FAILED)")
+_TAP_RESULT = re.compile(r"\s*(ok|not ok) \d+ (?:- )?(.+)")
 
 
 @dataclass(frozen=True)
@@ -58,8 +66,8 @@ def surroundings(config: Config) -> str:
 async def open_record(
     record: TaskRecord, config: Config, scratch: Path
 ) -> AsyncIterator[Workspace]:
-    places.check(record, config, ())
-    config = places.config_for(record, config, ())
+    environments.check(record, config, ())
+    config = environments.config_for(record, config, ())
     await asyncio.to_thread(remove, scratch)
     try:
         async with (
@@ -138,3 +146,61 @@ async def _read(workspace: Workspace, patch: str) -> Changes | None:
         return await workspace.read_patch(as_bytes(patch))
     except PatchError:
         return None
+
+
+def _pytest(lines: Iterable[str]) -> _Verdicts:
+    for line in lines:
+        if found := _PYTEST_SUMMARY.fullmatch(line):
+            if found[1] == "PASSED":
+                yield found[2], True
+            else:
+                # A message follows " - ", which a parameter in the name may hold too.
+                ends = [dash.start() for dash in re.finditer(" - ", found[2][:1000])]
+                yield from ((found[2][:end], False) for end in [*ends, None])
+        elif len(line) < 1000 and (found := _PYTEST_VERBOSE.fullmatch(line)):
+            yield found[1], found[2] == "PASSED"
+
+
+def _unittest(lines: Iterable[str]) -> _Verdicts:
+    # A docstring, or whatever the test prints, comes between its name and its result.
+    running = None
+    for line in lines:
+        if found := _UNITTEST_NAME.match(line):
+            running = found[0]
+        result = line.rpartition("... ")[2]
+        if running and result in ("ok", "FAIL", "ERROR"):
+            yield running, result == "ok"
+            running = None
+
+
+def _go(lines: Iterable[str]) -> _Verdicts:
+    return ((found[2], found[1] == "PASS") for found in map(_GO_RESULT.fullmatch, lines) if found)
+
+
+def _cargo(lines: Iterable[str]) -> _Verdicts:
+    for found in filter(None, map(_CARGO_RESULT.fullmatch, lines)):
+        # A doctest's name has its line number, which any patch may move.
+        yield re.sub(r" \(line \d+\)", "", found[1]), found[2] == "ok"
+
+
+def _tap(lines: Iterable[str]) -> _Verdicts:
+    for found in filter(None, map(_TAP_RESULT.fullmatch, lines)):
+        name, _, directive = found[2].partition(" # ")
+        if not directive.upper().startswith(("SKIP", "TODO")):
+            yield name, found[1] == "ok"
+
+
+PARSERS: Mapping[str, Callable[[Iterable[str]], _Verdicts]] = {
+    "pytest": _pytest,
+    "unittest": _unittest,
+    "go": _go,
+    "cargo": _cargo,
+    "tap": _tap,
+}
+
+
+def passed_tests(log_format: str, log: str) -> set[str]:
+    """A test that also failed, say in its teardown, has not passed. Nor has a skipped one."""
+    lines = (line.rstrip("\r") for line in _COLOUR.sub("", log).split("\n"))
+    results = set(PARSERS[log_format](lines))
+    return {name for name, passed in results if passed and (name, False) not in results}

@@ -1,14 +1,16 @@
-"""Grading by Multi-SWE-bench's own harness, in Docker."""
+"""Grading by Multi-SWE-bench's own harness, in Docker, which `python -m` of this file drives."""
 
+import importlib
 import json
 import re
+import sys
 from math import ceil
 from typing import Any
 
 from crossfix.core.errors import InputError
 from crossfix.core.files import remove
 from crossfix.research.benchmarks.folder import Category, Grade, Outcome
-from crossfix.research.benchmarks.graders.base import (
+from crossfix.research.benchmarks.graders import (
     PYTHON,
     TEST_OUTPUT,
     GradingJob,
@@ -45,7 +47,7 @@ def check(record: TaskRecord) -> None:
 
 async def grade(job: GradingJob) -> Grade:
     (job.folder / "work").mkdir()
-    driver = ["-m", "crossfix.research.benchmarks.graders.multi_driver", str(ceil(job.timeout))]
+    driver = ["-m", __name__, str(ceil(job.timeout))]
     last_line = await run_harness([*PYTHON, *driver], job.folder, job.files())
     kept = {"fix-patch-run.log": TEST_OUTPUT, "fix.patch": "patch.diff"}
     for file in job.folder.glob("work/*/*/evals/*/*"):
@@ -76,3 +78,25 @@ def _from_report(job: GradingJob, report: dict[str, Any], resolved: bool) -> Gra
     ):
         outcome, category = "PATCH_DID_NOT_APPLY", "patch_apply_failed"
     return tallied.model_copy(update={"outcome": outcome, "category": category})
+
+
+def _step(module: str, *arguments: str) -> Any:
+    harness = importlib.import_module(f"multi_swe_bench.harness.{module}")
+    shared = ["--workdir", "work", "--dataset_files", "dataset.jsonl", "--log_dir", "."]
+    parsed = harness.get_parser().parse_args(use_config=False, args=[*shared, *arguments])
+    return harness.CliArgs.from_dict(vars(parsed))
+
+
+def _drive_harness(seconds: str) -> None:
+    """On the one task in the current folder. The harness's own command line has no time limit,
+    and first clones every repository and builds base images, which no published image needs."""
+    tests = _step("run_evaluation", "--mode", "instance_only", "--patch_files", "preds.jsonl")
+    if not tests.instances:
+        sys.exit("this version of multi-swe-bench does not know the repository")
+    tests.fix_patch_run_cmd = f"timeout {seconds} {tests.instances[0].fix_patch_run()}"
+    tests.run()
+    _step("gen_report", "--mode", "evaluation", "--output_dir", ".").run()
+
+
+if __name__ == "__main__":
+    _drive_harness(sys.argv[1])

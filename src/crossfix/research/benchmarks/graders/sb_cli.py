@@ -10,7 +10,7 @@ from pathlib import Path
 from crossfix.core.errors import InputError
 from crossfix.core.files import remove
 from crossfix.research.benchmarks.folder import Grade
-from crossfix.research.benchmarks.graders.base import GradingJob, Ungraded, read_log, run_harness
+from crossfix.research.benchmarks.graders import GradingJob, Ungraded, read_log, run_harness
 from crossfix.research.benchmarks.records import TaskRecord
 
 KEY_VARIABLE = "SWEBENCH_API_KEY"

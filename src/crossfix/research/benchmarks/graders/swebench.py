@@ -10,7 +10,7 @@ from uuid import uuid4
 from crossfix.core.errors import InputError, SandboxError
 from crossfix.core.files import remove
 from crossfix.research.benchmarks.folder import Grade, Tally
-from crossfix.research.benchmarks.graders.base import (
+from crossfix.research.benchmarks.graders import (
     PYTHON,
     SYSTEM,
     GradingJob,

@@ -1,1 +1,0 @@
-"""The numbers of `crossfix report`. Most modules here need the `report` extra."""
