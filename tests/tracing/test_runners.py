@@ -291,3 +291,34 @@ async def test_javascript_calls_are_told_apart(tmp_path):
     ]
     assert looping.rows("[call")[1:] == ["down(n=1, trap=undefined)  [call 2]"], looping.output
     assert looping.printed == []
+
+
+OPENINGS = {
+    "plain.js": "function scale(n) {\n  const twice = n * 2;\n  return twice;\n}\nscale(4);\n",
+    "module.mjs": "function scale(n) {\n  const twice = n * 2;\n  return twice;\n}\nscale(4);\n",
+    "async.js": "async function scale(n) {\n  const twice = n * 2;\n  return twice;\n}\nscale(4);\n",
+    "arrow.js": "const scale = (n) => {\n  const twice = n * 2;\n  return twice;\n};\nscale(4);\n",
+    "class.js": "class A { scale(n) {\n  const twice = n * 2;\n  return twice;\n} }\nnew A().scale(4);\n",
+    "curried.js": "const f = a => function scale(n) {\n  const twice = n * 2;\n  return twice;\n};\nf(1)(4);\n",
+}
+
+
+@needs.program("node")
+async def test_a_javascript_function_that_opens_its_file(tmp_path):
+    async with sandbox(repository(tmp_path / "repo", files=OPENINGS), tmp_path / "run") as run:
+        for file in OPENINGS:
+            traced = await run(f"line_trace --file {file} --function scale -- node {file}")
+            assert traced.rows("2 const twice = n * 2;  # twice=8"), traced.output
+        called = await run("caller_trace --function scale -- node plain.js")
+    assert called.rows("scale(n=4)"), called.output
+
+
+@pytest.mark.parametrize(
+    "tool", ["line_trace --file cart.py", "caller_trace --function total", "suspects"]
+)
+async def test_a_tracer_that_could_not_attach_does_not_say_that_nothing_ran(tool, tmp_path):
+    files = {"cart.py": "def total():\n    print('ran')\n\n\ntotal()\n"}
+    async with sandbox(repository(tmp_path / "repo", files=files), tmp_path / "run") as run:
+        traced = await run(f"{tool} -- python3 -I cart.py")
+    assert traced.printed == ["ran"]
+    assert traced.rows("was seen; exit code 0") and traced.rows("note:", "could not attach")

@@ -15,6 +15,8 @@ from crossfix.tracing.records import Event, Recording
 from crossfix.tracing.suspects import cases_of, describe, rank
 from crossfix.workspace.session import Call, ToolArguments, ToolError
 
+UNSEEN = "Either the code did not run, or the tracer could not attach to it."
+
 
 def _languages_for(file: str) -> list[Language]:
     if not (languages := languages_of([file])):
@@ -26,7 +28,9 @@ def _languages_for(file: str) -> list[Language]:
 def _finish(
     call: Call, heading: str, rows: list[str], recording: Recording, languages: Sequence[Language]
 ) -> int:
-    notes = recording.notes or ([] if rows else [language.hint for language in languages])
+    # A probe cannot know of a process that it is not in, so silence never shows that nothing ran.
+    hints = [] if rows else [language.hint for language in languages]
+    notes = recording.notes or [UNSEEN] * bool(hints) + hints
     heading = f"{call.tool}: {heading}; exit code {recording.exit_code}"
     call.say(wording.report(heading, rows, notes))
     return recording.exit_code
@@ -45,7 +49,7 @@ async def line_trace(call: Call) -> int:
         recording.notes.append(
             "After 10,000 events mostly scalars were followed: narrow the trace."
         )
-    found = counted(calls, "call") if rows else "no such line ran"
+    found = counted(calls, "call") if rows else "no such line was seen"
     if calls and not rows:
         found += f" in {counted(calls, 'call')}"
     subject = f"{options.function} in {options.file}" if options.function else options.file
@@ -64,7 +68,7 @@ async def caller_trace(call: Call) -> int:
     query = Query("callers", options.file, options.function)
     recording = await record(call, query, languages, options.command)
     calls, rows = await asyncio.to_thread(caller_report, recording, project)
-    found = counted(calls, "call") if calls else "never called"
+    found = counted(calls, "call") if calls else "no call was seen"
     return _finish(call, f"{options.function}: {found}", rows, recording, languages)
 
 
@@ -79,7 +83,8 @@ async def suspects(call: Call) -> int:
     cases = await asyncio.to_thread(cases_of, recording, project)
     failed = sum(case.failed for case in cases)
     rows = describe((await asyncio.to_thread(rank, cases, issue))[: max(options.top, 1)])
-    heading = f"{failed:,} failing and {counted(len(cases) - failed, 'passing test')}"
+    tally = f"{failed:,} failing and {counted(len(cases) - failed, 'passing test')}"
+    heading = tally if cases else "no test was seen"
     if cases and not failed:
         recording.notes.append("Nothing failed, so nothing is suspect: run a test that fails.")
     return _finish(call, heading, rows, recording, languages)

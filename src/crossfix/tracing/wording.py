@@ -7,7 +7,7 @@ from crossfix.tracing.records import Values
 
 MAX_CHARS = 4_600
 """With its heading and notes, a report survives in the tail of a command's shortened output."""
-MAX_NOTES = 3
+MAX_NOTES = 4
 
 
 def short(text: str, width: int) -> str:

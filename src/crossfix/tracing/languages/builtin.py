@@ -11,53 +11,11 @@ from uuid import uuid4
 from crossfix.core import programs
 from crossfix.core.errors import InfrastructureError
 from crossfix.core.files import write_atomically
+from crossfix.languages import RECORDS
 from crossfix.sandboxes import process
 from crossfix.tracing.languages.base import Language
 from crossfix.workspace.session import Call
 
-PYTHON = Language(
-    name="Python",
-    suffixes=(".py",),
-    setup="""
-        prepend PYTHONPATH : "$PROBES/python"
-        keep_for python python3 python3.{6..20} pytest py.test
-    """,
-    hint="Python is traced through PYTHONPATH, which `python -I`, `-E` and `-S` ignore.",
-    covers=True,
-)
-"""`sitecustomize` loads the probe into every interpreter that the command starts."""
-
-
-JAVASCRIPT = Language(
-    name="JavaScript",
-    suffixes=(".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx"),
-    setup="""
-        prepend NODE_OPTIONS ' ' "--require \\"$PROBES/javascript/probe.cjs\\""
-        keep_for node
-    """,
-    hint='JavaScript is traced under Node.js. Compiled code needs source maps ("sourceMap": true).',
-)
-"""Every Node.js process loads the probe, which uses V8's inspector."""
-
-
-NATIVE = Language(
-    name="C, C++ and Rust",
-    suffixes=(".c", ".h", ".cc", ".cpp", ".cxx", ".hh", ".hpp", ".hxx", ".rs"),
-    setup="""
-        gdb -nx -batch -ex 'python pass' &>/dev/null </dev/null ||
-            { note "Tracing C, C++ and Rust needs gdb with Python: install gdb."; return; }
-        build() { "${CC:-cc}" -shared -fPIC -O1 -o "$1/attach.so" "$PROBES/native/attach.c"; }
-        built native || return
-        prepend LD_PRELOAD : "$BUILT/attach.so"
-        # The sanitizers refuse a preloaded library, and cannot look for leaks under a debugger.
-        export ASAN_OPTIONS=${ASAN_OPTIONS:+$ASAN_OPTIONS:}verify_asan_link_order=0:detect_leaks=0
-    """,
-    hint=(
-        "C, C++ and Rust need debug information and dynamic linking: build with `-g -O0`, "
-        "or with cargo's dev profile."
-    ),
-)
-"""A preloaded library has gdb attach to each program that holds the code."""
 ASM = "9.11.1"
 POM = f"""<project>
   <modelVersion>4.0.0</modelVersion>
@@ -75,6 +33,56 @@ SHA256 = {
 }
 
 
+def _suffixes(*names: str) -> tuple[str, ...]:
+    records = {record.name: record for record in RECORDS}
+    return tuple(suffix for name in names for suffix in records[name].suffixes)
+
+
+PYTHON = Language(
+    name="Python",
+    suffixes=_suffixes("Python"),
+    setup="""
+        prepend PYTHONPATH : "$PROBES/python"
+        keep_for python python3 python3.{6..20} pytest py.test
+    """,
+    hint="Python is traced through PYTHONPATH, which `python -I`, `-E` and `-S` ignore.",
+    covers=True,
+)
+"""`sitecustomize` loads the probe into every interpreter that the command starts."""
+
+
+JAVASCRIPT = Language(
+    name="JavaScript",
+    suffixes=_suffixes("JavaScript", "TypeScript"),
+    setup="""
+        prepend NODE_OPTIONS ' ' "--require \\"$PROBES/javascript/probe.cjs\\""
+        keep_for node
+    """,
+    hint='JavaScript is traced under Node.js. Compiled code needs source maps ("sourceMap": true).',
+)
+"""Every Node.js process loads the probe, which uses V8's inspector."""
+
+
+NATIVE = Language(
+    name="C, C++ and Rust",
+    suffixes=tuple(dict.fromkeys((*_suffixes("C", "C++", "Rust"), ".hh", ".hxx"))),
+    setup="""
+        gdb -nx -batch -ex 'python pass' &>/dev/null </dev/null ||
+            { note "Tracing C, C++ and Rust needs gdb with Python: install gdb."; return; }
+        build() { "${CC:-cc}" -shared -fPIC -O1 -o "$1/attach.so" "$PROBES/native/attach.c"; }
+        built native || return
+        prepend LD_PRELOAD : "$BUILT/attach.so"
+        # The sanitizers refuse a preloaded library, and cannot look for leaks under a debugger.
+        export ASAN_OPTIONS=${ASAN_OPTIONS:+$ASAN_OPTIONS:}verify_asan_link_order=0:detect_leaks=0
+    """,
+    hint=(
+        "C, C++ and Rust need debug information and dynamic linking: build with `-g -O0`, "
+        "or with cargo's dev profile."
+    ),
+)
+"""A preloaded library has gdb attach to each program that holds the code."""
+
+
 async def _fetch_delve(call: Call, downloads: Path) -> None:
     if not (downloads / "dlv").exists() and await call.run("command -v dlv >/dev/null"):
         draft = downloads / f".dlv.{uuid4().hex}"
@@ -84,7 +92,7 @@ async def _fetch_delve(call: Call, downloads: Path) -> None:
 
 GO = Language(
     name="Go",
-    suffixes=(".go",),
+    suffixes=_suffixes("Go"),
     setup="""
         export CROSSFIX_TRACE_DELVE=$(command -v dlv || command -v "$CROSSFIX_TRACERS/dlv")
         [[ $CROSSFIX_TRACE_DELVE ]] ||
@@ -136,7 +144,7 @@ async def _fetch_asm(call: Call, downloads: Path) -> None:
 
 JAVA = Language(
     name="Java",
-    suffixes=(".java", ".kt"),
+    suffixes=_suffixes("Java", "Kotlin"),
     setup=f"""
         export CROSSFIX_TRACE_ASM=$(printf "$CROSSFIX_TRACERS/%s-{ASM}.jar:" {" ".join(SHA256)})
         build() {{ bash "$PROBES/java/build.sh" "$1"; }}

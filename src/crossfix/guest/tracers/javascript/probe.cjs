@@ -93,9 +93,10 @@ class Code {
   constructor(frame) {
     const start = frame.functionLocation, script = scripts.get(start.scriptId);
     const opening = textBetween(start, frame.location);
-    this.points = [...breakable(start, true)]
-      .map((location) => points.get(keyOf(location))).filter(Boolean);
     this.entry = keyOf(frame.location);
+    // Where two functions begin at one place, as a file and its first function do, V8 lists the inner one's.
+    const keys = [...breakable(start, true)].map(keyOf);
+    this.points = (keys.includes(this.entry) ? keys : [this.entry]).map((key) => points.get(key)).filter(Boolean);
     this.entryLoops = /\b(while|do|for)\b/.test(opening);
     this.parameters = opening.split(/\)|=>/)[0].match(/[\w$]+/g) ?? [];
     this.start = start;
