@@ -216,3 +216,58 @@ def test_bad_input_runs_nothing(bench, server, dataset, folder, fields, more, me
     done = bench(*more)
     assert (done.returncode, server.calls, folder.path.exists()) == (2, [], False)
     assert message in done.stderr
+
+
+THEIRS = {"instance_id": "one", "model_name_or_path": "other", "model_patch": tasks.GOLD}
+
+
+@pytest.mark.parametrize(
+    ("first", "name"),
+    [
+        (["--prepare"], "other"),
+        (["--prepare", "--system", "same"], "same"),
+        (["--id", "three"], "other"),
+    ],
+)
+def test_another_agents_predictions_are_left_as_they_are(bench, server, folder, first, name):
+    bench(*first)
+    theirs = write_lines(folder.predictions, [THEIRS | {"model_name_or_path": name}]).read_bytes()
+    server.restart()
+    refused = bench("--id", "two")
+    assert (refused.returncode, "did not make here" in refused.stderr) == (2, True)
+    assert (folder.predictions.read_bytes(), server.calls) == (theirs, [])
+
+
+def test_a_line_that_gives_way_to_a_run_is_kept_aside(bench, folder):
+    bench("--id", "one")
+    edited = read_lines(folder.predictions)[0] | {"model_patch": tasks.WRONG, "note": "by hand"}
+    write_lines(folder.predictions, [edited])
+    assert (bench("--id", "two").returncode, predicted(folder)) == (0, ["one", "two"])
+    assert read_lines(folder.replaced_predictions) == [edited]
+
+
+def test_a_folder_from_before_an_upgrade_goes_on_with_its_own_prompts(bench, server, folder):
+    bench("--id", "one", "--grade")
+    run, manifest = folder.run("one"), folder.manifest()
+    earlier = run.read()
+    earlier.config["agent"]["prompts"]["system"] = "The words of an earlier version."
+    run.write(earlier)
+    # Its digests are of another schema, and it lacks the settings that came later.
+    manifest.settings = {"k": 1, "agent.prompts": "#0123456789ab", "agent.phases": "#ba9876543210"}
+    folder.manifest_file.write_text(manifest.model_dump_json())
+    assert (bench("--id", "one").returncode, folder.results().resolved) == (0, ["one"])
+    server.restart()
+    done = bench("--id", "two", "--grade")
+    assert (done.json["resolved"], "with the agent.prompts" in done.stderr) == (
+        ["one", "two"],
+        True,
+    )
+    assert folder.run("two").read().config["agent"] == earlier.config["agent"]
+    refused = bench("-k", 2, "--set", "agent.prompts.system=Mine.")
+    assert "`k` set to 1, not 2, another `agent.prompts`" in refused.stderr
+
+
+def test_only_a_setting_that_decides_a_result_is_held(bench):
+    bench("--id", "one")
+    assert bench("--id", "one", "--set", "sandbox.start_timeout=99").returncode == 0
+    assert "`sandbox.command_timeout`" in bench("--id", "one", "--command-timeout", 9).stderr

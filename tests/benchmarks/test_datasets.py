@@ -187,3 +187,19 @@ def test_shards_share_out_every_task_once(shards):
     assert sorted(name for part in parts for name in part) == IDS
     with pytest.raises(InputError, match="from 1 to N"):
         Shard.parse(f"0/{shards}")
+
+
+@pytest.mark.parametrize(
+    ("written", "read"),
+    [
+        ("2024-05-06 09:00:00+02:00", "2024-05-06T07:00:00+00:00"),
+        (1714978800, "2024-05-06T07:00:00+00:00"),
+        *((text, str(text)) for text in ("6 May 2024", "5/6/2024", 2024, "unknown", [2024, 5])),
+        ("0001-01-01T00:00:00+02:00", "0001-01-01T00:00:00+02:00"),
+    ],
+)
+def test_what_only_reports_read_never_refuses_a_dataset(tmp_path, written, read):
+    row = ROWS[0] | {"created_at": written, "language": ["c", "go"], "difficulty": True}
+    (tmp_path / "tasks.jsonl").write_text(json.dumps(row))
+    (record,) = load(str(tmp_path / "tasks.jsonl"))
+    assert (record.info.created_at, record.info.difficulty) == (read, "True")

@@ -119,7 +119,7 @@ def command(
         merge=[BenchmarkFolder(path.resolve()) for path in merge or ()],
         more_answers=answers or (),
     )
-    for record in plan.selected.own_records() if then_grade else ():
+    for record in plan.chosen.own_records() if then_grade else ():
         grading.check(record)
     if prepare:
         summary = run_watched(lambda progress: batch.prepare(plan, not no_pull, progress))

@@ -6,7 +6,7 @@ import traceback
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from crossfix.core.events import Event, Replied
 from crossfix.core.files import remove
 from crossfix.core.messages import Usage
 from crossfix.core.task import Task
+from crossfix.core.text import some
 from crossfix.models import Caller, Model, open_model
 from crossfix.repair import Observer
 from crossfix.repair.commands import check_settings
@@ -29,6 +30,8 @@ from crossfix.research.benchmarks.manifest import (
     SERVED,
     RunConditions,
     add_tasks,
+    as_begun,
+    changed_settings,
     check_out_folder,
     environment,
     pin,
@@ -37,6 +40,7 @@ from crossfix.research.benchmarks.manifest import (
 from crossfix.research.benchmarks.predictions import (
     add_prediction,
     make_portable,
+    refuse_foreign_predictions,
     write_predictions,
 )
 from crossfix.research.benchmarks.records import TaskRecord, read_record
@@ -51,7 +55,7 @@ INTERRUPTIONS_IN_A_ROW = 3
 
 @dataclass(frozen=True)
 class BatchPlan:
-    selected: ChosenTasks
+    chosen: ChosenTasks
     folder: BenchmarkFolder
     config: Config
     workers: int | None = None
@@ -67,7 +71,7 @@ class BatchPlan:
     @property
     def answers(self) -> list[Path]:
         folders = (self.folder, *self.select_from)
-        return [*self.selected.files, *self.more_answers, *(folder.path for folder in folders)]
+        return [*self.chosen.files, *self.more_answers, *(folder.path for folder in folders)]
 
 
 @dataclass
@@ -99,8 +103,10 @@ def for_batch(config: Config, candidate: int | None, task_timeout: float | None)
 
 async def run_batch(plan: BatchPlan, watcher: Watcher) -> Summary:
     check_out_folder(plan.folder)
+    refuse_foreign_predictions(plan.folder)
+    plan = plan if plan.merge else _as_begun(plan, watcher)
     summary = Summary()
-    for name in plan.selected.own:
+    for name in plan.chosen.own:
         if finished := plan.folder.finished(name):
             summary.statuses[finished.status] += 1
         else:
@@ -115,7 +121,7 @@ async def run_batch(plan: BatchPlan, watcher: Watcher) -> Summary:
             wanted = plan.config.k * (plan.workers or 1)
             opening = open_model(plan.config.model, watcher.notify, candidates=wanted)
             model = await stack.enter_async_context(opening)
-        manifest = add_tasks(plan.folder, plan.selected, _conditions(plan, model))
+        manifest = add_tasks(plan.folder, plan.chosen, _conditions(plan, model))
         # Before, for what a killed job left out; after, for the dataset's order.
         write_predictions(plan.folder)
         stack.callback(write_predictions, plan.folder)
@@ -128,9 +134,9 @@ async def prepare(plan: BatchPlan, pull: bool, watcher: Watcher) -> Summary:
     """Pin the selected records and fetch their images, with no model."""
     check_out_folder(plan.folder)
     if pull:
-        _check(plan, set(plan.selected.own))
-    add_tasks(plan.folder, plan.selected, RunConditions(environment=environment(plan.config)))
-    pin(plan.folder, plan.selected.own)
+        _check(plan, set(plan.chosen.own))
+    add_tasks(plan.folder, plan.chosen, RunConditions(environment=environment(plan.config)))
+    pin(plan.folder, plan.chosen.own)
     summary = Summary()
 
     async def fetch(name: str) -> None:
@@ -143,17 +149,27 @@ async def prepare(plan: BatchPlan, pull: bool, watcher: Watcher) -> Summary:
         watcher.ended(name, summary.unfinished.get(name, "ready"), name in summary.unfinished)
 
     if pull:
-        watcher.planned(len(plan.selected.own), 0)
-        await for_each(plan.selected.own, fetch, plan.workers or DEFAULT_WORKERS)
-    summary.statuses["ready"] = len(plan.selected.own) - len(summary.unfinished)
+        watcher.planned(len(plan.chosen.own), 0)
+        await for_each(plan.chosen.own, fetch, plan.workers or DEFAULT_WORKERS)
+    summary.statuses["ready"] = len(plan.chosen.own) - len(summary.unfinished)
     return summary
+
+
+def _as_begun(plan: BatchPlan, watcher: Watcher) -> BatchPlan:
+    config = as_begun(plan.folder, plan.config)
+    if kept := changed_settings(shared_settings(config), shared_settings(plan.config)):
+        watcher.notify(
+            f"Carrying on with the {some(kept, 6)} that this folder's runs began with, so that "
+            "its score has one meaning. For the preset as it is now, choose another --out."
+        )
+    return replace(plan, config=config)
 
 
 def _check(plan: BatchPlan, names: set[str]) -> None:
     check_settings(Task(issue="An issue.", repo=plan.folder.path), plan.config)
     for source in plan.select_from:
         source.manifest()
-    for record in plan.selected.own_records():
+    for record in plan.chosen.own_records():
         if record.instance_id in names:
             environments.check(record, plan.config, plan.answers)
 
@@ -161,8 +177,11 @@ def _check(plan: BatchPlan, names: set[str]) -> None:
 def _conditions(plan: BatchPlan, model: Model | None) -> RunConditions:
     sources = [source.manifest() for source in (*plan.select_from, *plan.merge)]
     if plan.merge:
-        if any(other.settings != sources[0].settings for other in sources):
-            raise InputError("--merge takes shards of one benchmark, and these differ in settings")
+        for other in sources:
+            if changed := changed_settings(sources[0].settings, other.settings):
+                raise InputError(
+                    f"--merge takes shards of one benchmark, and these differ in {some(changed, 6)}"
+                )
         return RunConditions(
             sources[0].settings, sources[0].environment, plan.system, sources[0].system
         )
@@ -241,7 +260,7 @@ class _Batch:
     async def _answer(self, record: TaskRecord) -> RunRecord:
         plan, name = self.plan, record.instance_id
         run, scratch = plan.folder.run(name), plan.folder.scratch(name)
-        run.path.parent.mkdir(exist_ok=True)
+        plan.folder.runs_folder.mkdir(exist_ok=True)
         if plan.merge:
             return await adopt(plan.merge, record, run, scratch)
         sources = plan.select_from

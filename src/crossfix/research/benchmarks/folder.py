@@ -1,5 +1,6 @@
 """A benchmark's folder: where everything lies, `benchmark.json` and `results.json`."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -32,7 +33,7 @@ class TaskInfo(BaseModel):
     """What reports may know of a task."""
 
     repo: str
-    created_at: str | None = Field(None, description="ISO 8601, where the dataset has it.")
+    created_at: str | None = Field(None, description="ISO 8601, or else as the dataset has it.")
     language: str | None = None
     difficulty: str | None = None
 
@@ -109,6 +110,11 @@ class BenchmarkFolder:
         return self.path / "preds.jsonl"
 
     @property
+    def replaced_predictions(self) -> Path:
+        """Every line that `preds.jsonl` has lost by being written anew."""
+        return self.path / "preds.replaced.jsonl"
+
+    @property
     def pinned_dataset(self) -> Path:
         """What `bench --prepare` writes."""
         return self.path / "dataset.jsonl"
@@ -126,8 +132,17 @@ class BenchmarkFolder:
         """The task's checkout while it runs."""
         return self.path / "scratch" / instance_id
 
+    @property
+    def runs_folder(self) -> Path:
+        return self.path / "runs"
+
     def run(self, instance_id: str) -> RunFolder:
-        return RunFolder(self.path / "runs" / instance_id)
+        return RunFolder(self.runs_folder / instance_id)
+
+    def runs(self) -> Iterator[RunFolder]:
+        """Those that have begun."""
+        runs = map(RunFolder, sorted(self.runs_folder.glob("*/")))
+        return (run for run in runs if run.record_file.exists())
 
     def finished(self, instance_id: str) -> RunRecord | None:
         """The run's record, if it has an answer. An interrupted run has none."""

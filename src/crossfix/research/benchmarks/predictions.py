@@ -70,6 +70,33 @@ def lock(folder: BenchmarkFolder) -> FileLock:
     return FileLock(folder.path / ".lock")
 
 
+def refuse_foreign_predictions(folder: BenchmarkFolder) -> None:
+    """Runs that were made beside another agent's patches would be scored as one system."""
+    if not folder.predictions.exists():
+        return
+    with lock(folder):
+        manifest, lines = folder.manifest(), folder.predictions.read_bytes().splitlines()
+        # A folder that is only prepared has no settings yet, and no line of ours.
+        foreign = [
+            line
+            for line in filter(bytes.strip, lines)
+            if not manifest.settings or _is_foreign(line, folder, manifest.system)
+        ]
+    if foreign:
+        raise InputError(
+            f"{folder.predictions} holds predictions that crossfix did not make here: "
+            "choose another --out, and compare the two with `crossfix report`"
+        )
+
+
+def _is_foreign(line: bytes, folder: BenchmarkFolder, system: str) -> bool:
+    try:
+        row = json.loads(line)
+        return row.get("model_name_or_path") != system and not folder.finished(row["instance_id"])
+    except (ValueError, KeyError, TypeError, AttributeError):  # A killed job may leave half a line.
+        return False
+
+
 def add_prediction(folder: BenchmarkFolder, instance_id: str, system: str) -> None:
     line = lines_for(folder, _answers(folder, [instance_id]), system)
     with lock(folder), folder.predictions.open("ab") as file:
@@ -124,9 +151,16 @@ def _answers(folder: BenchmarkFolder, names: Iterable[str]) -> dict[str, str]:
 
 
 def _replace(folder: BenchmarkFolder, lines: bytes) -> None:
-    if not folder.predictions.exists() or folder.predictions.read_bytes() != lines:
-        folder.results_file.unlink(missing_ok=True)
-        write_atomically(folder.predictions, lines)
+    """A line may be the only copy of somebody's patch, so none is thrown away."""
+    before = folder.predictions.read_bytes() if folder.predictions.exists() else None
+    if before == lines:
+        return
+    staying = {b"", *lines.splitlines()}
+    if lost := [line for line in (before or b"").splitlines() if line not in staying]:
+        with folder.replaced_predictions.open("ab") as file:
+            file.write(b"\n".join(lost) + b"\n")
+    folder.results_file.unlink(missing_ok=True)
+    write_atomically(folder.predictions, lines)
 
 
 def _changed_at(*files: Path) -> int:

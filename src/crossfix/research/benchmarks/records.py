@@ -12,6 +12,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    TypeAdapter,
     ValidationError,
     field_validator,
     model_validator,
@@ -25,6 +26,7 @@ Kind = Literal["local", "swebench", "multi_swe_bench"]
 LogFormat = Literal["pytest", "unittest", "go", "cargo", "tap", "junit", "exit_code"]
 MAX_ID_BYTES = 150
 _TEST_LISTS = ("FAIL_TO_PASS", "PASS_TO_PASS")
+_TIME = TypeAdapter(datetime)
 _PATHS = ("repo_path", "venv")
 _NAMES = ("instance_id", "org", "repo", "number", "base_commit", "image", "workdir", *_PATHS)
 
@@ -39,7 +41,21 @@ def _listed(value: object) -> object:
         raise ValueError("must be a list of strings") from None
 
 
+def _as_date(value: object) -> str | None:
+    """ISO 8601 if it can be read as a time, in UTC if it has a zone. Otherwise as it is written."""
+    if value is None:
+        return None
+    try:
+        # A bare year or 20240506 would be taken for seconds since 1970.
+        time = _TIME.validate_python("" if re.fullmatch(r"\d{1,8}", str(value)) else value)
+        return (time.astimezone(UTC) if time.tzinfo else time).isoformat()
+    except (ValidationError, OverflowError):
+        return str(value)
+
+
 Names = Annotated[list[str], BeforeValidator(_listed)]
+Label = Annotated[str | None, BeforeValidator(lambda value: None if value is None else str(value))]
+"""Only reports read it, so no value is a reason to refuse a dataset."""
 
 
 class LinkedIssue(BaseModel):
@@ -57,9 +73,9 @@ class TaskRecord(BaseModel):
     repo: str = ""
     problem_statement: str = ""
     base_commit: str | None = None
-    created_at: datetime | None = None
-    language: str | None = None
-    difficulty: str | None = None
+    created_at: Annotated[str | None, BeforeValidator(_as_date)] = None
+    language: Label = None
+    difficulty: Label = None
     image: str | None = None
     workdir: str | None = Field(None, pattern="^/", description="The repository, in the image.")
 
@@ -95,11 +111,6 @@ class TaskRecord(BaseModel):
     def _any_case(cls, name: object) -> object:
         return name.strip().lower() if isinstance(name, str) else name
 
-    @field_validator("created_at")
-    @classmethod
-    def _in_utc(cls, time: datetime | None) -> datetime | None:
-        return time.astimezone(UTC) if time and time.tzinfo else time
-
     @model_validator(mode="after")
     def _has_an_issue(self) -> Self:
         if not self.issue.strip():
@@ -123,7 +134,7 @@ class TaskRecord(BaseModel):
         repo = f"{self.org}/{self.repo}" if self.org and "/" not in self.repo else self.repo
         return TaskInfo(
             repo=repo or (self.repo_path.name if self.repo_path else "unknown"),
-            created_at=self.created_at.isoformat() if self.created_at else None,
+            created_at=self.created_at,
             language=self.language,
             difficulty=self.difficulty,
         )

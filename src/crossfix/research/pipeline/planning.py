@@ -1,6 +1,6 @@
 """From a pipeline file to the steps of its sweep, each to be made, copied or kept."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -25,14 +25,12 @@ from crossfix.research.training.data import training_tasks
 from crossfix.research.training.settings import ADAPTERS
 from crossfix.runs.folder import candidate_name
 
-_OF_SERVERS = {"base_url", "api_key_env", "header_env", "timeout", "patience", "prices"}
-_OF_MACHINES = {"kind", "start_timeout", "pull_timeout", "slots", "tensor_parallel"}
 _CHECKS = ("weights", "smoke")
 """They come before every job that uses a model, but running them again changes no result."""
 _MUST_MATCH = ("tasks", "model.name", "base", "first_candidate")
 """Without these an output would be reported as something that it is not."""
 _CONTENTS = {
-    "tasks": ["dataset.jsonl"],
+    "tasks": [BenchmarkFolder(Path()).pinned_dataset.name],
     "synth": [data.SFT_ROWS, data.TRAINING_TASKS],
     "sft": [f"{ADAPTERS}/*/adapter_model.safetensors", data.TRAINING_TASKS],
     "rl": [f"{ADAPTERS}/*/adapter_model.safetensors", data.TRAINING_TASKS],
@@ -354,22 +352,19 @@ class TaskSet:
 
 
 def _generation_settings(config: Config) -> dict[str, Any]:
-    values = config.model_dump(mode="json", exclude={"preset", "k", "keep_start", "selection"})
-    model = _without(values["model"], _OF_SERVERS if config.model.name else set())
-    model["routes"] = [_without(route, _OF_SERVERS) for route in model["routes"]]
-    model["serve"] = _without(model["serve"], _OF_MACHINES)
-    return values | {"model": model, "sandbox": _without(values["sandbox"], _OF_MACHINES)}
+    """Those that decide one candidate, which has no rivals."""
+    values = config.deciding()
+    del values["preset"], values["k"], values["selection"]
+    if not config.model.name:  # Then its address is all that says which model it is.
+        values["model"]["base_url"] = config.model.model_dump(mode="json")["base_url"]
+    return values
 
 
 def _selection_settings(config: Config, *, referee: bool) -> dict[str, Any]:
-    values = _generation_settings(config)
+    values, selection = _generation_settings(config), config.selection.deciding()
     used = values if referee else {key: values[key] for key in ("sandbox", "project")}
-    selection = config.selection.model_dump(mode="json", exclude={"early_stop", "first_wave"})
+    del selection["early_stop"], selection["first_wave"]  # Every seed runs.
     return used | {"selection": selection, "k": config.k, "referee": referee}
-
-
-def _without(values: Mapping[str, Any], keys: set[str]) -> dict[str, Any]:
-    return {key: value for key, value in values.items() if key not in keys}
 
 
 def _served_names(config: Config) -> list[str]:
