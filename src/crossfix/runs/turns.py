@@ -44,6 +44,15 @@ class Turn:
         return self.action.error if isinstance(self.action, events.Misformatted) else None
 
     @property
+    def is_memo(self) -> bool:
+        return self.asked.role == "memo"
+
+    @property
+    def time(self) -> float:
+        """Of its last event."""
+        return (self.result or self.action or self.formatted or self.asked).time
+
+    @property
     def usage(self) -> Usage:
         usage = self.asked.reply.usage
         return usage + self.formatted.reply.usage if self.formatted else usage
@@ -79,6 +88,11 @@ def steps_of(log: Iterable[events.Event]) -> list[Step]:
             case _:
                 steps.append(event)
     return steps
+
+
+def turns_of(log: Iterable[events.Event]) -> list[Turn]:
+    """Without the calls that only wrote a memo."""
+    return [step for step in steps_of(log) if isinstance(step, Turn) and not step.is_memo]
 
 
 def usage_of(steps: Iterable[Step]) -> Usage:

@@ -10,7 +10,7 @@ from crossfix.config.agent import END
 from crossfix.core import events
 from crossfix.core.messages import Usage
 from crossfix.runs.folder import CandidateFolder, RunFolder
-from crossfix.runs.turns import model_of, steps_of
+from crossfix.runs.turns import Step, Turn, model_of, steps_of
 from crossfix.testing import Suite
 from crossfix.testing.suite import SCRIPT
 from crossfix.viewer import entries
@@ -63,7 +63,7 @@ class Author:
         steps = steps_of(log)
         self.model = model_of(steps)
         self.entries = [*entries.of_steps(steps), *entries.of_share(share)]
-        self.path, self.costs = path_of(log), costs_of(log)
+        self.path, self.costs = path_of(steps), costs_of(steps)
         self.total = sum(self.costs.values(), Cost())
         self.graph = PhaseGraph(phases, self.path) if self.path and not self.is_referee else None
         self.state = _state(log[-1]) if log else ""
@@ -89,33 +89,31 @@ def _state(last: events.Event) -> str:
     return f"now in {last.phase}"
 
 
-def path_of(log: Iterable[events.Event]) -> list[Visit]:
+def path_of(steps: Iterable[Step]) -> list[Visit]:
     path: list[Visit] = []
-    for event in log:
-        if event.phase == END or isinstance(event, events.Ended):
+    for step in steps:
+        if step.phase == END or isinstance(step, events.Ended):
             continue
         if not path or path[-1].left_by:
-            path.append(Visit(event.phase))
-        match event:
-            case events.Replied(role="planner"):
+            path.append(Visit(step.phase))
+        match step:
+            case Turn(is_memo=False):
                 path[-1].turns += 1
             case events.HandedOver(cause="done" | "giveup"):
-                path[-1].left_by, path[-1].target = event.cause, event.target
+                path[-1].left_by, path[-1].target = step.cause, step.target
     return path
 
 
-def costs_of(log: Sequence[events.Event]) -> dict[str, Cost]:
+def costs_of(steps: Sequence[Step]) -> dict[str, Cost]:
     costs: dict[str, Cost] = defaultdict(Cost)
-    for before, event in pairwise(log):
-        match event:
-            case events.Replied():
-                costs[event.phase].turns += event.role == "planner"
-                costs[event.phase].usage += event.reply.usage
-            case events.Observed():
-                costs[event.phase].commands += event.seconds
+    for before, step in pairwise(steps):
+        match step:
+            case Turn():
+                seconds = step.result.seconds if step.result else 0
+                costs[step.phase] += Cost(int(not step.is_memo), step.usage, seconds)
             case events.HandedOver() | events.Noted(kind="refusal"):
                 if not isinstance(before, events.Interrupted):
-                    costs[event.phase].checks += max(0, event.time - before.time)
+                    costs[step.phase].checks += max(0, step.time - before.time)
     return dict(costs)
 
 

@@ -74,7 +74,7 @@ def of_share(share: Mapping[str, File]) -> Iterator[Entry]:
 
 def _of_turn(turn: Turn) -> Entry:
     message, action = turn.message, turn.action
-    if turn.asked.role == "memo":
+    if turn.is_memo:
         parts = {"Reasoning": message.reasoning, "Reply": message.content}
         return Entry("turn", "Wrote memo", message.content, parts)
     parts = {

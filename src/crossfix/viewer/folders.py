@@ -8,12 +8,6 @@ from crossfix.core.files import read_beneath
 from crossfix.research.benchmarks.folder import BenchmarkFolder
 from crossfix.runs.folder import CandidateFolder, RunFolder, RunRecord
 
-RECORDS = {
-    "run.json", "issue.md", "matrix.json", "selection.json", "patch.diff", "tests.diff",
-    "report.md", "events.jsonl", "replies.jsonl", "benchmark.json", "results.json",
-    "preds.jsonl", "dataset.jsonl",
-}  # fmt: skip
-
 
 def open_folder(path: Path) -> RunFolder | BenchmarkFolder:
     if RunFolder(path).record_file.is_file():
@@ -73,10 +67,22 @@ def destination(out: Path, source: Path, *, is_file: bool) -> Path:
     target = out.expanduser().resolve()
     if out.exists() and not (target.is_file() if is_file else target.is_dir()):
         raise InputError(f"--out {out} must be a {'file' if is_file else 'folder'}, and is not")
-    if target.name in RECORDS and target.is_relative_to(source):
+    if target.name in _record_names() and target.is_relative_to(source):
         raise InputError(f"--out {out} would replace one of the folder's own records")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"cannot make the folder for --out {out}: {error.strerror}") from None
     return target
+
+
+def _record_names() -> set[str]:
+    """Of all that the layouts name."""
+    layouts = (RunFolder(Path()), CandidateFolder(Path()), BenchmarkFolder(Path()))
+    places = (
+        getattr(layout, name)
+        for layout in layouts
+        for name, member in vars(type(layout)).items()
+        if isinstance(member, property)
+    )
+    return {place.name for place in places if isinstance(place, Path)}

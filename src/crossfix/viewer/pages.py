@@ -15,7 +15,6 @@ from pathlib import Path
 from typing import Any
 
 from markupsafe import Markup
-from pydantic import ValidationError
 from pydantic_core import to_json
 
 from crossfix.core.errors import InputError
@@ -25,7 +24,7 @@ from crossfix.research.benchmarks.folder import BenchmarkFolder, TaskResult
 from crossfix.research.report.html import environment
 from crossfix.runs.folder import RunFolder, RunRecord
 from crossfix.runs.matrix import REFEREE_AUTHOR, USER
-from crossfix.selection import Selection, read_matrix
+from crossfix.runs.selection import Selection
 from crossfix.testing import user_suite
 from crossfix.viewer.authors import Author, Cost
 from crossfix.viewer.diffs import Diff
@@ -53,7 +52,8 @@ def run_page(run: RunFolder) -> str:
 def describe(run: RunFolder, max_chars: int, graded: TaskResult | None = None) -> dict[str, Any]:
     """The values of `article.html`."""
     record = run.read()
-    selection = _selection(run, record)
+    # A selection that an unfinished run left is not its verdict.
+    selection = None if record.status in ("running", "interrupted") else run.read_selection()
     standings = {standing.name: standing for standing in selection.candidates} if selection else {}
     phases = record.config.get("agent", {}).get("phases", {})
     folders = authors_of(run)
@@ -96,22 +96,11 @@ def describe(run: RunFolder, max_chars: int, graded: TaskResult | None = None) -
     }
 
 
-def _selection(run: RunFolder, record: RunRecord) -> Selection | None:
-    """One that an unfinished run left is not its verdict."""
-    if record.status in ("running", "interrupted") or not (text := text_of(run, run.selection)):
-        return None
-    try:
-        return Selection.model_validate_json(text)
-    except ValidationError:
-        raise InputError(f"{run.selection} is damaged, or is not crossfix's") from None
-
-
 def _grid(
     run: RunFolder, record: RunRecord, selection: Selection | None, authors: list[Author]
 ) -> Grid | None:
-    if not (run.matrix.is_file() and is_within(run, run.matrix)):
+    if not (run.matrix.is_file() and is_within(run, run.matrix) and (matrix := run.read_matrix())):
         return None
-    matrix = read_matrix(run.matrix)
     ranked = [standing.name for standing in selection.candidates] if selection else []
     columns = list(dict.fromkeys([*ranked, *(candidate.name for candidate in matrix.candidates)]))
     scripts = {

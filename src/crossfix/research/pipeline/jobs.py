@@ -21,7 +21,6 @@ from filelock import FileLock
 from crossfix.config import Config, load_config
 from crossfix.config.model import LOCAL, Route
 from crossfix.core.errors import CrossfixError, InfrastructureError, InputError
-from crossfix.core.events import Observed
 from crossfix.core.files import remove, write_atomically
 from crossfix.models.profiles import find_profile
 from crossfix.research.benchmarks import datasets, grading
@@ -46,6 +45,7 @@ from crossfix.research.training import data
 from crossfix.research.training.data import add_training_tasks, read_training_tasks
 from crossfix.research.training.settings import ADAPTERS, OVERALL
 from crossfix.runs.folder import candidate_name
+from crossfix.runs.turns import turns_of
 
 _LOG_TAIL_BYTES = 50_000
 _OURS = "crossfix: "
@@ -282,11 +282,11 @@ def fetch_weights(work: JobContext) -> None:
 def smoke(work: JobContext) -> None:
     """A few turns on the first task prove the server, the action format and the sandbox."""
     folder, config = BenchmarkFolder(work.folder), work.config()
-    remove(folder.path / "runs")
+    remove(folder.runs_folder)
     options = {"slice": "0:1", "candidate": 1, "set": f"agent.limits.turns={SMOKE_TURNS}"}
     work.bench(work.dataset, config, options)
     run = folder.run(next(iter(folder.manifest().tasks)))
-    if not any(isinstance(event, Observed) for event in run.candidate(1).events()):
+    if not any(turn.result for turn in turns_of(run.candidate(1).events())):
         raise InputError(
             f"the model wrote no command that could run in {SMOKE_TURNS} turns; "
             f"try another `action_format` (its replies are in {run.path})"

@@ -13,12 +13,11 @@ from crossfix.config.agent import END
 from crossfix.core import events
 from crossfix.core.errors import InputError
 from crossfix.core.files import read_beneath
-from crossfix.core.messages import Message
 from crossfix.research.benchmarks.folder import BenchmarkFolder, TaskResult
 from crossfix.research.report.results import PHASE, Facts, Results
 from crossfix.research.report.sheet import year
 from crossfix.runs.folder import RunFolder, RunRecord
-from crossfix.selection import read_matrix
+from crossfix.runs.turns import Step, Turn, steps_of
 
 _MARKER = re.compile(
     r"Traceback \(most recent call last\)|command not found|No such file or directory"
@@ -40,41 +39,38 @@ class Trajectory:
     """What commands began with."""
     markers: Counter[str] = field(default_factory=Counter)
     """How many outputs held each."""
-    _reply: Message | None = None
 
-    def add(self, event: events.Event) -> None:
-        match event:
-            case events.Replied(role="planner"):
-                self._reply = event.reply.message
-                self.by_phase[f"phase_{event.phase}_turns"] += 1
-                self.counts["turns"] += 1
-            case events.Acted():
-                self._add_command(event)
-            case events.Misformatted():
-                self.counts["format_errors"] += 1
-            case events.Observed():
-                self.counts["failed_commands"] += event.exit_code != 0
-                markers = set(_MARKER.findall(event.text))
-                self.markers.update(markers)
-                self.counts["error_outputs"] += bool(markers)
+    def add(self, step: Step) -> None:
+        match step:
+            case Turn(is_memo=False):
+                self._add_turn(step)
             case events.Noted(kind="refusal"):
                 self.counts["refused_exits"] += 1
             case events.HandedOver(cause="done"):
-                self.by_phase[f"phase_{event.phase}_done"] += 1
+                self.by_phase[f"phase_{step.phase}_done"] += 1
             case events.HandedOver(cause="giveup"):
-                self.by_phase[f"phase_{event.phase}_giveups"] += 1
+                self.by_phase[f"phase_{step.phase}_giveups"] += 1
                 self.counts["giveups"] += 1
 
-    def _add_command(self, event: events.Acted) -> None:
-        self.counts["commands"] += 1
-        self.counts["format_errors"] += event.repaired is not None
-        self.counts["reverts"] += bool(_REVERT.search(event.command))
-        self.counts["action_chars"] += len(event.command)
-        if self._reply:
-            prose = self._reply.content.replace(event.command, "", 1)
-            self.counts["rationale_chars"] += len(self._reply.reasoning) + len(prose)
-        if program := _PROGRAM.match(event.command):
-            self.programs[program[1].rpartition("/")[2]] += 1
+    def _add_turn(self, turn: Turn) -> None:
+        self.by_phase[f"phase_{turn.phase}_turns"] += 1
+        self.counts["turns"] += 1
+        self.counts["format_errors"] += turn.format_error is not None
+        if isinstance(turn.action, events.Acted):
+            command, reply = turn.action.command, turn.asked.reply.message
+            self.counts["commands"] += 1
+            self.counts["format_errors"] += turn.action.repaired is not None
+            self.counts["reverts"] += bool(_REVERT.search(command))
+            self.counts["action_chars"] += len(command)
+            prose = reply.content.replace(command, "", 1)
+            self.counts["rationale_chars"] += len(reply.reasoning) + len(prose)
+            if program := _PROGRAM.match(command):
+                self.programs[program[1].rpartition("/")[2]] += 1
+        if turn.result:
+            markers = set(_MARKER.findall(turn.result.text))
+            self.markers.update(markers)
+            self.counts["error_outputs"] += bool(markers)
+            self.counts["failed_commands"] += turn.result.exit_code != 0
 
     def signals(self) -> dict[str, float]:
         counts, commands = self.counts, max(1, self.counts["commands"])
@@ -92,8 +88,8 @@ class Trajectory:
 
 def read_trajectory(log: Iterable[events.Event]) -> Trajectory:
     trajectory = Trajectory()
-    for event in log:
-        trajectory.add(event)
+    for step in steps_of(log):
+        trajectory.add(step)
     return trajectory
 
 
@@ -198,7 +194,7 @@ def _patches(run: RunFolder) -> Facts:
             hunks, in_hunk = hunks + 1, True
         elif in_hunk and line.startswith((b"+", b"-")):
             lines += 1
-    distinct = len(read_matrix(run.matrix).patches()) if run.matrix.exists() else None
+    distinct = len(matrix.patches()) if (matrix := run.read_matrix()) else None
     return {
         "patch_lines": lines,
         "patch_files": files,

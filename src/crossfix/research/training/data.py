@@ -18,7 +18,7 @@ from crossfix.research.benchmarks.folder import BenchmarkFolder
 from crossfix.research.training.chat import Row, chat_message
 from crossfix.research.training.settings import Split, SynthSettings
 from crossfix.runs.folder import CandidateFolder, RunFolder
-from crossfix.runs.matrix import read_matrix
+from crossfix.runs.turns import Turn, turns_of
 
 OPENING = 2
 """The system prompt and the task come first, then a reply and its result for each turn."""
@@ -116,9 +116,10 @@ def _by_own_tests(path: Path) -> Iterator[tuple[str, CandidateFolder, bool]]:
 
 
 def _refuted(run: RunFolder, winner: str | None) -> set[str]:
+    matrix = run.read_matrix()
     return {
         name
-        for test in read_matrix(run.matrix).tests
+        for test in (matrix.tests if matrix else ())
         if winner and test.valid and test.after.get(winner) == "pass"
         for name, outcome in test.after.items()
         if outcome == "fail"
@@ -136,33 +137,35 @@ class Stretch:
 
 
 def stretches(log: Iterable[events.Event], *, keep_format_errors: bool) -> Iterator[Stretch]:
-    conversation = Conversation()
-    acted: dict[int, str] = {}
-    misformatted: set[int] = set()
-    for event in log:
-        if isinstance(event, events.Opened | events.Hid) and acted:
-            yield _cut(conversation, acted, misformatted)
-            acted = {}
-        conversation.add(event)
-        if isinstance(event, events.Acted):
-            acted[conversation.turns_ever] = event.phase
-        elif isinstance(event, events.Misformatted) and not keep_format_errors:
-            misformatted.add(conversation.turns_ever)
-    if acted:
-        yield _cut(conversation, acted, misformatted)
+    log = list(log)
+    turns = {turn.number: turn for turn in turns_of(log)}
+    conversation, taken = Conversation(), 0
+    for event in (*log, None):
+        if event is None or isinstance(event, events.Opened | events.Hid):
+            if stretch := _stretch(conversation, turns, taken, keep_format_errors):
+                yield stretch
+            taken = conversation.turns_ever
+        if event:
+            conversation.add(event)
 
 
-def _cut(conversation: Conversation, acted: dict[int, str], misformatted: set[int]) -> Stretch:
-    assert conversation.opening
+def _stretch(
+    conversation: Conversation, turns: dict[int, Turn], taken: int, keep_format_errors: bool
+) -> Stretch | None:
+    """The turns up to `taken` belong to earlier stretches, and are context here."""
+    if not conversation.opening:
+        return None
     sent = conversation.messages
     messages, phases = sent[:OPENING], {}
-    for index, turn in enumerate(conversation.turns):
-        if turn.number in acted:
-            phases[len(messages)] = acted[turn.number]
+    for index, shown in enumerate(conversation.turns):
+        turn = turns[shown.number]
+        if turn.number > taken and turn.command is not None:
+            phases[len(messages)] = turn.phase
         # A note may be the next phase's brief, without which later replies make no sense.
-        if turn.number not in misformatted or turn.notes:
+        if keep_format_errors or turn.format_error is None or shown.notes:
             messages += sent[OPENING + 2 * index : OPENING + 2 * index + 2]
-    return Stretch(messages[: max(phases) + 1], phases, conversation.opening.tools)
+    tools = conversation.opening.tools
+    return Stretch(messages[: max(phases) + 1], phases, tools) if phases else None
 
 
 def sft_rows(tasks: Iterable[Attempts], *, keep_format_errors: bool = False) -> Iterator[Row]:

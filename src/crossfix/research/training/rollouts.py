@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 
 from crossfix.config import Config
 from crossfix.core.errors import ContextOverflow, InfrastructureError, InputError
-from crossfix.core.events import Replied
 from crossfix.core.files import remove
 from crossfix.core.messages import Message, Reply, ToolCall, Usage
 from crossfix.models.base import Caller, Request, Traits
@@ -22,6 +21,7 @@ from crossfix.research.benchmarks.records import TaskRecord
 from crossfix.research.training.chat import Template, chat_message
 from crossfix.research.training.settings import RlSettings
 from crossfix.runs.folder import RunFolder
+from crossfix.runs.turns import turns_of
 
 Result = TypeVar("Result")
 
@@ -221,7 +221,6 @@ class Arena:
 def toy_reward(run: RunFolder) -> float:
     """The share of letters in the replies. It has nothing to do with repair: it only differs
     between rollouts of a model too small to pass a test, so that there is a gradient."""
-    logs = (candidate.events() for candidate in run.candidates())
-    replies = (event.reply for log in logs for event in log if isinstance(event, Replied))
-    text = "".join(reply.message.content for reply in replies)
+    turns = (turn for candidate in run.candidates() for turn in turns_of(candidate.events()))
+    text = "".join(turn.asked.reply.message.content for turn in turns)
     return sum(map(str.isalpha, text)) / max(1, len(text))

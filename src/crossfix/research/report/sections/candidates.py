@@ -11,7 +11,7 @@ from crossfix.research.report.inference import rates_by, with_rates
 from crossfix.research.report.results import CANDIDATE, Facts, NoData, Results
 
 if TYPE_CHECKING:
-    from crossfix.selection import Matrix
+    from crossfix.runs.matrix import Matrix
 
 from crossfix.core.text import counted
 from crossfix.research.report import columns as c
@@ -98,12 +98,10 @@ class Replay:
         if not results.folder:
             raise NoData("it takes the test matrices in a benchmark's folder")
         from crossfix.research.benchmarks.folder import BenchmarkFolder
-        from crossfix.selection import read_matrix
 
         matrices = {}
         for task in results.tasks.index:
-            if (file := BenchmarkFolder(results.folder).run(task).matrix).exists():
-                matrix = read_matrix(file)
+            if matrix := BenchmarkFolder(results.folder).run(task).read_matrix():
                 names = [name for patch in matrix.patches() for name in patch.names]
                 if names and all(self._grade(task, name) is not None for name in names):
                     matrices[task] = matrix
