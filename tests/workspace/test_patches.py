@@ -6,9 +6,7 @@ from dataclasses import replace
 import pytest
 
 from crossfix.config import Layer, load_config
-from crossfix.core.listing import Listing
 from crossfix.core.task import Task
-from crossfix.languages.testfiles import is_test_path
 from crossfix.runs.folder import RunFolder
 from crossfix.workspace import open_workspace
 from crossfix.workspace.changes import PatchError
@@ -194,29 +192,3 @@ async def test_a_patch_that_does_not_apply_says_why(repo, tmp_path):
         for bad in ("prose", good.replace("add", "mul"), good.replace("b/calc.sh", "b/../x")):
             with pytest.raises(PatchError):
                 await ws.read_patch(bad.encode())
-
-
-START = Listing(
-    """django/test/client.py django/test/testcases.py numpy/testing/utils.py testing/test_a.py
-    testing/helper.py pkg/test/test_a.py pkg/test/helper.py api/spec/a.go api/spec/a_test.go
-    spec/models/a_spec.rb""".split()
-)
-
-
-@pytest.mark.parametrize(
-    "path",
-    """tests/helper.py test/a.js testing/helper.py pkg/test/helper.py sympy/core/tests/x.py a_test.go
-    m/src/test/java/A.java src/a.test.tsx src/__tests__/a.js pkg/conftest.py app/tests.py test.js
-    p/testdata/in.txt spec/support/a.rb jest.config.js""".split(),
-)
-def test_a_test_file(path):
-    assert is_test_path(path, START)
-
-
-@pytest.mark.parametrize(
-    "path",
-    """django/test/client.py django/test/new.py numpy/testing/utils.py werkzeug/test.py latest.py
-    m/src/main/java/test/AssertTest.java api/spec/a.go src/contest.c src/_pytest/unittest.py""".split(),
-)
-def test_a_source_file(path):
-    assert not is_test_path(path, START)

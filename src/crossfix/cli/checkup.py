@@ -16,6 +16,7 @@ from crossfix.core.git import git
 from crossfix.core.messages import Message
 from crossfix.core.task import Task
 from crossfix.core.text import elide
+from crossfix.languages import languages_of
 from crossfix.models import Caller, Model, Request
 from crossfix.models.client import ModelClient
 from crossfix.models.router import open_router
@@ -25,7 +26,6 @@ from crossfix.models.serving.weights import find_weights
 from crossfix.runs.folder import RunFolder
 from crossfix.workspace import Session, Workspace, open_workspace
 from crossfix.workspace.checkout import find_checkout
-from crossfix.workspace.overview import languages_of
 
 _NODE, _PYTHON = "node --version", "python --version || python3 --version"
 _COMPILERS = {

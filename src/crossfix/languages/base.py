@@ -1,19 +1,22 @@
 """What a language's record holds."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from importlib import import_module
 from typing import TYPE_CHECKING, Literal
 
-from crossfix.core.listing import Listing
+from crossfix.core.listing import Listing, join
+from crossfix.languages.parts import Outline
 
 if TYPE_CHECKING:
     from tree_sitter import Node
 
 CaseOutcome = Literal["pass", "skip", "fail"]
+Case = tuple[str, CaseOutcome]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class SourceTree:
     """A repository's starting tree, which is only read. Paths are from its top."""
 
@@ -22,6 +25,44 @@ class SourceTree:
     """Empty for a file that is not there."""
     subfolder: str = ""
     """Where commands start."""
+
+    def text(self, path: str) -> str:
+        if path not in self._texts:
+            data = self.read(path) if path in self.listing.files else b""
+            self._texts[path] = data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+        return self._texts[path]
+
+    @cached_property
+    def _texts(self) -> dict[str, str]:
+        return {}
+
+    @cached_property
+    def paths(self) -> list[str]:
+        """Those in the subfolder, sorted."""
+        return sorted(self.listing.files_at(self.subfolder))
+
+    def has(self, folder: str, *names: str) -> bool:
+        return any(join(folder, name) in self.listing.files for name in names)
+
+    def nearest(self, path: str, *names: str) -> str | None:
+        """The closest folder above `path` that holds one of these files."""
+        return next((folder for folder in parents(path) if self.has(folder, *names)), None)
+
+
+def parents(path: str) -> Iterator[str]:
+    """The nearest first, and last the top, which is the empty string."""
+    while path:
+        path = path.rpartition("/")[0]
+        yield path
+
+
+@dataclass(frozen=True)
+class Probe:
+    """Shows whether a program works."""
+
+    program: str
+    command: str
+    """Bash whose first line of output gives the version."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +102,7 @@ class Runner:
     other files run: as JUnit XML in `$JUNIT_DIR`, or in output that `read_cases` knows."""
     takes: Callable[[str], bool]
     """Whether a file, which may be new, is one that `command` can be given."""
+    probe: Probe | None = None
 
 
 @dataclass(frozen=True)
@@ -70,3 +112,29 @@ class LanguageRecord:
     name: str
     suffixes: tuple[str, ...]
     grammar: Grammar | None = None
+    probe: Probe | None = None
+    test_names: str = ""
+    """A pattern for the whole name of a file of tests."""
+    runner_settings: str = ""
+    """A pattern for the whole name of a file that only sets up a runner."""
+    is_test: Callable[[str, SourceTree], bool | None] | None = None
+    """Decides before names and folders do, unless it gives None. It is asked of every path."""
+    is_used: Callable[[str, SourceTree], bool] | None = None
+    """Whether the product uses a file that only its name makes a test."""
+    manifests: tuple[str, ...] = ()
+    """Files that mark the top of a project."""
+    outlines: Mapping[str, Outline] = field(default_factory=dict)
+    """For files that hold tests among other things, by a glob of the name."""
+    runs_inline_tests: Callable[[str, SourceTree], bool] = lambda path, tree: True
+    """Whether the project runs what the outline finds in a file of this language."""
+    runners: Callable[[SourceTree], Iterable[Runner]] = lambda tree: ()
+    usages: Mapping[str, str] = field(default_factory=dict)
+    """Where there is no runner: a file's name, and the test command that it suggests."""
+    build: Callable[[SourceTree], str | None] = lambda tree: None
+    case_reporting: str = ""
+    """Bash after which its runners report cases, as `scripts.SET_UP` describes."""
+    read_cases: Callable[[str], Iterable[Case]] = lambda output: ()
+    missing_name: tuple[str, ...] = ()
+    """Patterns for a line which says that a name was not found. The groups are the names."""
+    failure: tuple[str, ...] = ()
+    """Patterns for a line that gives a failure's cause. `missing_name` is tried first."""

@@ -1,8 +1,20 @@
-"""C and C++."""
+"""C and C++, with CTest and make."""
 
+import re
+from collections.abc import Iterator
 from dataclasses import replace
 
-from crossfix.languages.base import Grammar, LanguageRecord
+from crossfix.core.listing import join
+from crossfix.languages.base import (
+    Case,
+    CaseOutcome,
+    Grammar,
+    LanguageRecord,
+    Probe,
+    Runner,
+    SourceTree,
+)
+from crossfix.languages.parts import Part, cut, statements
 
 _C = Grammar(
     "tree_sitter_c:language",
@@ -11,9 +23,117 @@ _C = Grammar(
     "int crossfix_ __attribute__((unused)) = ARMED ? (__builtin_trap(), 0) : 0;",
     loader_by_suffix={".h": "tree_sitter_cpp:language"},
 )
+_MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
+_CTEST = """build=$(mktemp -d)
+cmake -S . -B "$build" -DBUILD_TESTING=ON{options} >/dev/null || exit
+MAKEFLAGS=-k cmake --build "$build" >/dev/null; built=$?
+cd "$build" && ctest --output-on-failure && exit $built"""
+_MAKE = """if make -k {target}; then outcome=pass; else outcome=fail; fi
+echo "crossfix-case $outcome make {target}" >>"$JUNIT_DIR/cases.txt"
+[ $outcome = pass ]"""
+_TEST_TARGET = (
+    r"(?:[\w$(){}./]*/)?(?:(?:run[_-]?|unit[_-]?)?tests?|check)(?:[_/-][\w%./-]*)?"
+    r"|[\w./-]*[_-]tests?"
+)
+_RUNNERS = r"pytest|unittest|tox|nox|manage\.py|cargo|p?npm|yarn|mvnw?|gradlew?|(go|GO\)) test"
+"""A recipe that calls one of these leaves its tests to that runner."""
+
+
+def _runners(tree: SourceTree) -> Iterator[Runner]:
+    top = join(tree.subfolder, "CMakeLists.txt")
+    lists = (tree.text(path) for path in tree.paths if path.endswith("CMakeLists.txt"))
+    if tree.text(top) and any(
+        re.search(r"(?i)enable_testing|include\s*\(\s*CTest", t) for t in lists
+    ):
+        switches = re.findall(r"(?i)\boption\s*\(\s*((?:\w+_)?TEST(?:S|ING)?)\s", tree.text(top))
+        script = _CTEST.format(options="".join(f" -D{name}=ON" for name in switches))
+        usage = "cmake -B build && cmake --build build && ctest --test-dir build"
+        yield Runner(
+            "CTest", usage, [top], lambda _: script, top.__eq__, Probe("cmake", "cmake --version")
+        )
+        return
+    path = next((join(tree.subfolder, n) for n in _MAKEFILES if tree.has(tree.subfolder, n)), "")
+    rules = r"(?m)^(?:[\w-]+ +)*(tests?|check)(?: +[\w-]+)* *:(?!=).*((?:\n\t.*)*)"
+    recipes = dict(re.findall(rules, tree.text(path)))
+    target = next((name for name in ("test", "check", "tests") if name in recipes), None)
+    if target and not re.search(rf"\b({_RUNNERS})\b", recipes[target]):
+        script, probe = _MAKE.format(target=target), Probe("make", "make --version")
+        yield Runner("make", f"make {target}", [path], lambda _: script, path.__eq__, probe)
+
+
+def _read_cases(output: str) -> Iterator[Case]:
+    number, total = 0, ""
+    result = (
+        r"(?m)^Test project |^ *(\d+)/(\d+) Test +#\d+: (.+?) \.*(?: +|\*\*\*)"
+        r"(Passed|Skipped|Not Run \(Dis|Failed|Not Run|Exception|Timeout)"
+    )
+    for count, of, name, word in re.findall(result, output):
+        if not count:
+            number = 0 if str(number) == total else number
+        elif number == 0 or (of == total and int(count) > number):  # Else a test printed it.
+            number, total = int(count), of
+            skipped = word in ("Skipped", "Not Run (Dis")
+            yield name, "pass" if word == "Passed" else "skip" if skipped else "fail"
+    if "\nTestsuite summary for " in output:  # Automake's.
+        words: dict[str, CaseOutcome] = {"PASS": "pass", "SKIP": "skip", "XFAIL": "skip"}
+        for word, name in re.findall(r"(?m)^(X?PASS|X?FAIL|SKIP|ERROR): (\S+)$", output):
+            yield name, words.get(word, "fail")
+
+
+def _makefile(data: bytes) -> Part:
+    starts = re.finditer(rb"(?<!\\)(?<!\\\r)\n(?=[^\s#])", data)
+    pieces, end = cut(data, (found.end() for found in starts))
+    parts = []
+    for piece in pieces:
+        found = re.match(rb"\s*([^:=\n]*?) *([:+?!]*=|:)", piece)
+        name = found[1] if found else piece.strip()
+        if found and found[2] == b":":
+            is_test = all(re.fullmatch(_TEST_TARGET.encode(), word) for word in name.split())
+        else:
+            is_test = bool(re.fullmatch(rb"(XFAIL_)?TESTS|check_PROGRAMS", name))
+        parts.append(Part(name, piece, is_test))
+    return Part("", inner=parts, end=end)
+
+
+_CMAKE = statements(
+    r"\w+\s*\(\s*(NAME\s+)?[^\s)]*",
+    r"(?i)(add_test|set_tests_properties|enable_testing|\w+_(discover|add)_tests)\b"
+    r"|set_property\s*\(\s*TEST\b"
+    r"|(add_executable|add_subdirectory|target_\w+)\s*\(\s*(tests?([_-][\w-]+)?|[\w-]+[_-]tests?)[\s)]",
+)
 RECORDS = (
-    LanguageRecord("C", (".c", ".h"), _C),
     LanguageRecord(
-        "C++", (".cc", ".cpp", ".cxx", ".hpp"), replace(_C, loader="tree_sitter_cpp:language")
+        "C",
+        (".c", ".h"),
+        _C,
+        Probe("cc", "cc --version"),
+        test_names=r"test_.*\.(c|cc|cpp)|.*_(test|tests|unittest|spec)\.(c|cc|cpp|h)",
+        manifests=("CMakeLists.txt",),
+        outlines={
+            **dict.fromkeys((*_MAKEFILES, "Makefile.am"), _makefile),
+            "CMakeLists.txt": _CMAKE,
+        },
+        runners=_runners,
+        read_cases=_read_cases,
+        missing_name=(
+            r"undefined (?:reference to|symbol:) \W?([\w:]+)",
+            r"error: (?:implicit declaration of function|call to undeclared function"
+            r"|unknown type name|use of undeclared identifier|no member named) \W(\w+)",
+            r"error: \W([\w:]+)\W (?:undeclared|was not declared|is not a member"
+            r"|does not name a type|has not been declared)",
+            r"error: .* has no member named \W(\w+)",
+            r"fatal error: \W?([\w/-]+)\.h\w*\W? (?:No such file|file not found)",
+        ),
+        failure=(
+            r"\.(?:c|cc|cpp|cxx|h|hpp):\d+(?::\d+)?: (?:error: |Failure|FAILED|FAIL:)",
+            r"Assertion .* failed|Segmentation fault",
+        ),
+    ),
+    LanguageRecord(
+        "C++",
+        (".cc", ".cpp", ".cxx", ".hpp"),
+        replace(_C, loader="tree_sitter_cpp:language"),
+        Probe("c++", "c++ --version"),
+        runners=_runners,
     ),
 )

@@ -23,6 +23,13 @@ _TYPESCRIPT = replace(
     loader_by_suffix={".tsx": "tree_sitter_typescript:language_tsx"},
 )
 RECORDS = (
-    LanguageRecord("JavaScript", (".js", ".jsx", ".mjs", ".cjs"), _JAVASCRIPT),
+    LanguageRecord(
+        "JavaScript",
+        (".js", ".jsx", ".mjs", ".cjs"),
+        _JAVASCRIPT,
+        test_names=r".*[._-](test|spec)\.[cm]?[jt]sx?",
+        runner_settings=r"(jest|vitest)\.config\..*",
+        manifests=("package.json",),
+    ),
     LanguageRecord("TypeScript", (".ts", ".tsx", ".mts", ".cts"), _TYPESCRIPT),
 )

@@ -8,7 +8,15 @@ _GRAMMAR = Grammar(
     'if (ARMED == 1) throw new Error("crossfix " + "spoiled");',
 )
 RECORDS = (
-    LanguageRecord("Java", (".java",), _GRAMMAR),
+    LanguageRecord(
+        "Java",
+        (".java",),
+        _GRAMMAR,
+        test_names=r"(.*[a-z0-9](Test|Tests|IT)|Test[A-Z].*)\.(java|kt|scala|groovy)",
+        is_test=lambda path, tree: (
+            True if "src/test/" in path else False if "src/main/" in path else None
+        ),
+    ),
     LanguageRecord("Kotlin", (".kt",)),
     LanguageRecord("Scala", (".scala",)),
 )

@@ -14,7 +14,8 @@ from typing import Literal
 
 from crossfix.core.errors import InfrastructureError
 from crossfix.core.listing import Listing
-from crossfix.languages.testfiles import is_test_path
+from crossfix.languages import is_test_path
+from crossfix.languages.base import SourceTree
 from crossfix.tracing import downloads
 from crossfix.tracing.languages import Language, known
 from crossfix.tracing.records import Recording, collect
@@ -53,7 +54,7 @@ class SourceFiles:
         return Listing(self.files)
 
     def is_test(self, file: str) -> bool:
-        return is_test_path(file, self._listing)
+        return is_test_path(file, SourceTree(self._listing, lambda path: b""))
 
     def locate(self, path: str) -> str | None:
         """The repository's name for a file, or None for a library's.

@@ -12,7 +12,8 @@ from crossfix.core.errors import InputError
 from crossfix.core.git import GitError, git, split_paths
 from crossfix.core.listing import Listing
 from crossfix.core.text import printable
-from crossfix.languages.testfiles import TEST_NAME, is_test_path
+from crossfix.languages import has_test_name, is_test_path
+from crossfix.languages.base import SourceTree
 from crossfix.research.benchmarks import datasets, environments
 from crossfix.research.benchmarks.graders.local import open_record, run_tests
 from crossfix.research.benchmarks.predictions import as_bytes, as_text
@@ -122,10 +123,10 @@ async def _fixes_with_tests(
         commits = await ask("rev-list", *options, "--end-of-options", *plan.revisions, "--")
     except GitError as error:
         raise InputError(error.stderr.splitlines()[0].removeprefix("fatal: ")) from None
-    listing = Listing(split_paths(await ask("ls-files", "-z")))
+    tree = SourceTree(Listing(split_paths(await ask("ls-files", "-z"))), lambda path: b"")
     for commit in commits.decode().split():
         paths = split_paths(await ask(*_CHANGED, f"{commit}^", commit))
-        if (tests := [path for path in paths if is_test_path(path, listing)]) and tests != paths:
+        if (tests := [path for path in paths if is_test_path(path, tree)]) and tests != paths:
             yield commit, tests
 
 
@@ -135,7 +136,7 @@ async def _draft(checkout: Checkout, plan: Mining, commit: str, tests: list[str]
     diff = ("diff-tree", "-p", "--binary", parent, commit)
     whole = await git(*diff, cwd=checkout.top, user_config=True)
     present = await checkout.ask(*_CHANGED, "--diff-filter=d", parent, commit)
-    runnable = [path for path in tests if TEST_NAME.fullmatch(path.rpartition("/")[2])]
+    runnable = [path for path in tests if has_test_name(path)]
     name = re.sub(r"[^\w.]+", "-", checkout.top.name).strip("-.") or "repo"
     row = {
         "instance_id": f"{name}-{commit[:10]}",
