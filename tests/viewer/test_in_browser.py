@@ -1,10 +1,12 @@
 """The pages in Chromium. `open_page` fails on a dialog, an error or a request."""
 
 import json
+import shutil
 
 import pytest
 
 from crossfix.research.benchmarks.folder import BenchmarkFolder, TaskInfo
+from crossfix.runs.folder import RunFolder
 from crossfix.viewer.pages import page_of
 from tests.benchmarks import tasks
 from tests.browser import LAPTOP, PHONE, needs_browser, open_page, scrolls_sideways
@@ -62,7 +64,7 @@ def test_a_run_by_keyboard_alone(show, eventful):
         )
         press(page, "/")
         page.keyboard.type("stack needle")
-        assert page.inner_text("[role=status]") == "0 found here, and 1 in the other candidates"
+        assert page.inner_text("[role=status]") == "0 found here, and 2 in the other candidates"
         press(page, "Shift+Tab", "ArrowRight", "Tab", "Tab", "Tab", "Tab", "Enter")
         page.wait_for_selector(".entry[open] .parts")
         assert page.locator(".entry[open] .parts mark").all_inner_texts() == ["stack NEEDLE"] * 2
@@ -94,6 +96,7 @@ def test_the_referee_has_its_turns_and_its_test(show, tmp_path):
         assert "carry.sh" in page.inner_text(".list")
         page.click("[aria-label='referee/bug/carry.sh fails on patch 02']")
         assert "add 7 8" in page.inner_text("dialog")
+        assert "fails referee/bug/carry.sh, which the winner passes" in page.inner_text(".loss")
 
 
 @needs_browser
@@ -151,3 +154,88 @@ def test_a_real_benchmark_before_and_after_grading(show, crossfix, server, tmp_p
         assert page.inner_text(".standings .resolved") == "resolved"
         assert "Not verified" in page.inner_text(".verdict")
         assert "def test_add" not in page.content()
+
+
+def in_view(page, selector):
+    """Whether it is what a click on its start would hit, so neither scrolled away nor covered."""
+    return page.locator(selector).first.evaluate(
+        """element => { const box = element.getClientRects()[0];
+        return element.contains(document.elementFromPoint(box.left + 2, box.top + box.height / 2)) }"""
+    )
+
+
+@needs_browser
+def test_the_list_keeps_its_filter_and_order_over_a_reload(show, tmp_path):
+    folder = large.write_benchmark(tmp_path / "sweep", 7, 1, 8)
+    results = folder.results()
+    results.tasks["task-1"].verdict.outcome = "EMPTY_PATCH"
+    folder.results_file.write_text(results.model_dump_json())
+    with show(folder, PHONE) as page:
+        page.select_option("[name=grade]", "unresolved")
+        page.fill("[type=search]", "bug & ")
+        page.fill("[type=search]", "bug")
+        page.dblclick("th button:text-is('Task')")
+        page.click("a:text-is('task-3')")
+        page.reload()
+        page.click("[rel=next]")
+        page.wait_for_selector("h1:has-text('Bug number 1')")
+        page.click("[rel=up]")
+        page.wait_for_selector(".tasks")
+        listed = page.locator(".tasks tr:not([hidden]) a").all_inner_texts()
+        assert listed == ["task-6", "task-3", "task-1", "task-0"]
+        assert page.input_value("[type=search]") == "bug"
+        assert page.locator(".tasks").evaluate(
+            "table => table.scrollWidth <= table.parentNode.clientWidth"
+        )
+
+
+@needs_browser
+@pytest.mark.parametrize("size", [LAPTOP, PHONE])
+def test_a_search_brings_each_match_into_view(show, eventful, tmp_path, size):
+    run = RunFolder(shutil.copytree(eventful.path, tmp_path / "copy", symlinks=True))
+    deep = "filler\n" * 300 + "a deep.word\n"
+    for name, times in (("01", 2), ("02", 1)):
+        (run.candidate(name).share / "long.txt").write_text(deep * times + "filler\n" * 300)
+    with show(run, size) as page:
+        page.fill("[type=search]", "DEEP.word")
+        assert page.inner_text("[role=status]") == "2 found here, and 1 in the other candidates"
+        seen = []
+        for key in ("Enter", "Enter", "Enter", "Enter", "Shift+Enter"):
+            press(page, key)
+            assert in_view(page, "mark.current") and in_view(page, "[role=status]")
+            seen.append(
+                page.inner_text("[role=status]").replace("Match ", "").replace(" of 3, in", "")
+            )
+        assert seen == ["1 01", "2 01", "3 02", "1 01", "3 02"]
+        page.click("[aria-label='Previous match']")
+        assert page.inner_text("[role=status]") == "Match 2 of 3, in 01"
+        page.fill("[type=search]", "phase done")
+        press(page, "Enter", "Enter", "Enter")
+        page.locator("mark.current").evaluate(
+            "mark => Object.assign(mark.closest('pre'), {tabIndex: 0}).focus()"
+        )
+        press(page, "j")
+        assert page.locator(".entry:has(mark.current) ~ .entry summary:focus").count() == 1
+        assert page.locator(".standings").evaluate(
+            "table => table.scrollWidth <= table.parentNode.clientWidth"
+        )
+
+
+@needs_browser
+def test_each_log_opens_at_its_failure(show, eventful, tmp_path):
+    run = RunFolder(shutil.copytree(eventful.path, tmp_path / "copy", symlinks=True))
+    test = next(test for test in run.read_matrix().tests if test.label == "01/bug/add.sh")
+    filler = "ok so far\n" * 90
+    (run.path / test.logs["before"]).write_text(f"{filler}E   assert 5 == 8\n{filler}")
+    (run.path / test.logs["02"]).write_text(f"{filler}the last words\n")
+    (run.path / test.logs["01"]).write_text(filler)
+    with show(run) as page:
+        for where, line in (
+            ("the starting tree", "E   assert 5 == 8"),
+            ("patch 02", "the last words"),
+        ):
+            page.click(f"[aria-label='01/bug/add.sh fails on {where}']")
+            assert (page.inner_text("mark.failure"), in_view(page, "mark.failure")) == (line, True)
+            press(page, "Escape")
+        page.click("[aria-label='01/bug/add.sh passes on patch 01']")
+        assert page.evaluate("document.querySelector('dialog').scrollTop") == 0

@@ -31,6 +31,7 @@ from crossfix.viewer.diffs import Diff
 from crossfix.viewer.entries import fit
 from crossfix.viewer.folders import authors_of, is_within, runs_of, text_of
 from crossfix.viewer.grid import Grid
+from crossfix.viewer.verdict import causes_of_no_patch, losses, true_record
 
 RUN_CHARS = 48_000_000
 """Characters of turns, files and logs on one page."""
@@ -51,7 +52,7 @@ def run_page(run: RunFolder) -> str:
 
 def describe(run: RunFolder, max_chars: int, graded: TaskResult | None = None) -> dict[str, Any]:
     """The values of `article.html`."""
-    record = run.read()
+    record = true_record(run)
     # A selection that an unfinished run left is not its verdict.
     selection = None if record.status in ("running", "interrupted") else run.read_selection()
     standings = {standing.name: standing for standing in selection.candidates} if selection else {}
@@ -66,6 +67,7 @@ def describe(run: RunFolder, max_chars: int, graded: TaskResult | None = None) -
     )
     costs = _costs(authors)
     summary = record.candidates.get(record.winner or "")
+    unfinished = run.read().status == "running"  # Then it has not recorded its time.
     last_time = max([record.started, *(author.last_time for author in authors)])
     return {
         "record": record,
@@ -74,12 +76,14 @@ def describe(run: RunFolder, max_chars: int, graded: TaskResult | None = None) -
         "model": next((author.model for author in authors if author.model), None),
         "started": _moment(record.started),
         "last_event": _moment(last_time),
-        "seconds": last_time - record.started if record.status == "running" else record.seconds,
+        "seconds": last_time - record.started if unfinished else record.seconds,
         "folder": as_typed(run.path),
         "recorded": run.replies.exists(),
         "graded": graded,
         "selection": selection,
         "standings": standings,
+        "causes": causes_of_no_patch(run, record, selection),
+        "losses": losses(grid.matrix, selection) if grid and selection else {},
         "evidence": evidence_of(run, record)
         if not record.winner or (selection and summary)
         else [],
@@ -202,10 +206,8 @@ def as_data(value: object) -> Markup:
 
 
 def as_typed(path: Path) -> str:
-    """For a command that the page suggests."""
-    here = Path.cwd()
-    short = str(path.relative_to(here) if path.is_relative_to(here) else path)
-    return shlex.quote(f"./{short}" if short.startswith("-") else short)
+    """For a command that the page suggests, which must work from any folder."""
+    return shlex.quote(str(path.absolute()))
 
 
 def duration(seconds: float) -> str:

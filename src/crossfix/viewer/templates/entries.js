@@ -14,15 +14,26 @@ function patternOf(query) {
   return query ? new RegExp(query.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"), "gi") : null;
 }
 
-function marked(text, pattern) {
+// Match number `current` is marked even if it lies past the most that are.
+function marked(text, pattern, current = -1) {
   const pieces = [];
-  let done = 0;
+  let done = 0, number = 0;
   for (const found of pattern ? text.matchAll(pattern) : []) {
-    pieces.push(text.slice(done, found.index), make("mark", "", found[0]));
-    done = found.index + found[0].length;
-    if (pieces.length >= 2 * MOST_MARKS) break;
+    if (number < MOST_MARKS || number === current) {
+      pieces.push(text.slice(done, found.index), make("mark", number === current ? "current" : "", found[0]));
+      done = found.index + found[0].length;
+    }
+    if (++number >= MOST_MARKS && number > current) break;
   }
   return [...pieces, text.slice(done)];
+}
+
+const matchesIn = (text, pattern) => text.match(pattern)?.length ?? 0;
+
+// Its folded line repeats one of its parts, so that counts only if they hold no match.
+function matchesOf(entry, pattern) {
+  const inParts = Object.values(entry.parts).reduce((sum, text) => sum + matchesIn(text, pattern), 0);
+  return inParts || Number(excerpt(entry, pattern) !== null);
 }
 
 // The first text that matches, from a little before the match.
@@ -34,11 +45,21 @@ function excerpt(entry, pattern) {
   return null;
 }
 
-function partsOf(entry, pattern) {
-  return Object.entries(entry.parts).flatMap(([title, text]) => [
-    make("h4", "", title),
-    make("pre", /^(Reasoning|Reply|Memo)$/.test(title) ? "prose" : "", ...marked(text, pattern)),
-  ]);
+function partsOf(entry, pattern, current = -1) {
+  return Object.entries(entry.parts).flatMap(([title, text]) => {
+    const pieces = marked(text, pattern, current);
+    if (current >= 0) current -= matchesIn(text, pattern);
+    return [make("h4", "", title), make("pre", /^(Reasoning|Reply|Memo)$/.test(title) ? "prose" : "", ...pieces)];
+  });
+}
+
+// Opens the row at one of its entry's matches.
+function reveal(row, entry, pattern, current) {
+  row.replaceChildren(row.firstChild, make("div", "parts", ...partsOf(entry, pattern, current)));
+  row.open = true;
+  const mark = row.querySelector("mark.current") ?? row.querySelector("mark");
+  mark.classList.add("current");
+  mark.scrollIntoView({ block: "center" });
 }
 
 // A body is built when it is first unfolded, so that a thousand turns cost little.

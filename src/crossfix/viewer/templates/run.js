@@ -2,6 +2,13 @@
 // What a run's page does: logs, the list of turns, and keys.
 
 const parsed = new WeakMap();
+// Where a log tells of its failure: the surest sign first.
+const FAILURES = [
+  /^(E {2,}|\s*not ok |\s*--- FAIL|FAIL[: ]|Traceback \(most|panic: |error(\[\w+\])?: |\[ERROR\])|panicked at|AssertionError/m,
+  /\b(FAIL(ED|URE)?|ERROR|\w*(Error|Exception))\b/,
+  /\S[^\n]{0,999}\s{0,99}$/,
+  /$/,
+];
 
 function dataOf(script) {
   if (!parsed.has(script)) parsed.set(script, JSON.parse(script.textContent));
@@ -12,6 +19,14 @@ function goTo(element) {
   if (!element.matches("summary")) element.tabIndex = -1;
   element.focus({ preventScroll: true });
   element.scrollIntoView();
+}
+
+function showFailure(output) {
+  const text = output.textContent, at = FAILURES.map(sign => text.search(sign)).find(place => place >= 0);
+  const start = text.lastIndexOf("\n", at + text.slice(at).search(/\S|$/)) + 1;
+  const [line] = text.slice(start).split("\n", 1), mark = make("mark", "failure", line);
+  output.replaceChildren(text.slice(0, start), mark, text.slice(start + line.length));
+  mark.scrollIntoView({ block: "center" });
 }
 
 function startMatrix(run) {
@@ -38,6 +53,8 @@ function startMatrix(run) {
     dialog.querySelector("h3").replaceChildren(make("code", "", log.label), ` ${log.line}`);
     dialog.querySelector(".parts").replaceChildren(...partsOf(log, null));
     dialog.showModal();
+    dialog.scrollTop = 0;
+    if (!target.matches(".pass")) showFailure(dialog.querySelector("pre:last-child"));
   });
   dialog.addEventListener("click", ({ target }) => target === dialog && dialog.close());
 }
@@ -49,26 +66,58 @@ function startTurns(run) {
     ["[type=search]", "select", ".unfold", "[role=status]", ".list"].map(name => section.querySelector(name));
   const tabs = [...section.querySelectorAll("[type=radio]")];
   const data = run.querySelectorAll("script.entries"), panels = section.querySelectorAll(".author");
+  const steppers = section.querySelector(".steppers"), sum = numbers => numbers.reduce((a, b) => a + b, 0);
+  // By candidate: the entries that are listed, and the matches in each. `at` counts through them all.
+  let found = [], counts = [], pattern = null, at = -1;
+
+  const chosenTab = () => tabs.findIndex(tab => tab.checked);
 
   function draw() {
-    const pattern = patternOf(search.value.trim()), chosen = tabs.findIndex(tab => tab.checked);
+    const chosen = chosenTab();
+    pattern = patternOf(search.value.trim());
     const wanted = entry =>
       (!kind.value || (kind.value === "problem" ? entry.problem : entry.kind === kind.value)) &&
       (!pattern || excerpt(entry, pattern) !== null);
     const filtering = Boolean(pattern || kind.value);
-    const found = tabs.map((_, n) => (filtering || n === chosen ? dataOf(data[n]).filter(wanted) : []));
+    found = tabs.map((_, n) => (filtering || n === chosen ? dataOf(data[n]).filter(wanted) : []));
+    counts = found.map(entries => entries.map(entry => (pattern ? matchesOf(entry, pattern) : 1)));
+    at = -1;
     tabs.forEach((tab, n) => {
-      tab.parentNode.querySelector("b").textContent = filtering ? found[n].length : "";
+      tab.parentNode.querySelector("b").textContent = filtering ? sum(counts[n]) : "";
       panels[n].hidden = n !== chosen || filtering;
     });
-    const here = found[chosen].length, others = found.flat().length - here;
+    const here = sum(counts[chosen]), others = sum(counts.map(sum)) - here;
     status.textContent = filtering
       ? `${here} found here, and ${others} in the other candidates`
       : `${here} ${here === 1 ? "entry" : "entries"}`;
+    steppers.hidden = !pattern || !(here + others);
     list.replaceChildren(rowsOf(found[chosen], pattern, unfold.ariaPressed === "true"));
   }
 
+  function step(move) {
+    const totals = counts.map(sum), total = sum(totals), first = sum(totals.slice(0, chosenTab()));
+    if (!pattern || !total) return;
+    const next = ((at < 0 ? first - (move < 0) : at + move) + total) % total;
+    let left = next, author = 0, entry = 0;
+    while (left >= totals[author]) left -= totals[author++];
+    while (left >= counts[author][entry]) left -= counts[author][entry++];
+    if (!tabs[author].checked) {
+      tabs[author].checked = true;
+      draw();
+    }
+    at = next;
+    status.textContent = `Match ${at + 1} of ${total}, in ${tabs[author].nextSibling.firstChild.textContent}`;
+    list.querySelector("mark.current")?.classList.remove("current");
+    reveal(list.querySelectorAll(".entry")[entry], found[author][entry], pattern, left);
+  }
+
   section.addEventListener("input", draw);
+  search.addEventListener("keydown", event => {
+    if (event.key !== "Enter") return;
+    event.preventDefault();
+    step(event.shiftKey ? -1 : 1);
+  });
+  steppers.addEventListener("click", ({ target }) => target.value && step(Number(target.value)));
   unfold.addEventListener("click", () => {
     unfold.ariaPressed = unfold.ariaPressed !== "true";
     draw();
@@ -82,11 +131,14 @@ function startTurns(run) {
     const heading = visit && list.querySelector(`h3[data-visit="${visit}"]`);
     if (heading) goTo(heading.nextSibling.firstChild);
   });
-  list.addEventListener("keydown", event => {
+  section.addEventListener("keydown", event => {
     const move = { j: 1, k: -1 }[event.key];
-    if (!move || event.ctrlKey || event.metaKey) return;
-    const summaries = [...list.querySelectorAll("summary")];
-    summaries[summaries.indexOf(event.target) + move]?.focus();
+    if (!move || event.ctrlKey || event.metaKey || event.target.matches("[type=search], select")) return;
+    // From the entry that has the focus or the match, else from the first that is in view.
+    const entries = [...list.querySelectorAll(".entry")];
+    const from = (event.target.closest(".entry") ?? list.querySelector("mark.current"))?.closest(".entry");
+    const to = from ? entries[entries.indexOf(from) + move] : entries.find(each => each.getBoundingClientRect().top > 0);
+    to?.firstChild.focus();
   });
   draw();
 }
