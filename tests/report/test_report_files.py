@@ -63,6 +63,7 @@ def test_the_summary_keeps_names_as_text(tmp_path):
     write_table(tmp_path / "c.csv", {"c": "11"})
     done = run("a=b.csv", "new=c.csv", "--note", "Held out.", "--out", "out", cwd=tmp_path)
     assert "new is not shown to differ from [red]\\x1b]0;x\\x07: +100.0 points" in done.stdout
+    assert "\nNo clear change from" in done.stdout
     assert "Gained: t0, t1" in done.stdout and "Held out." in done.stdout
     assert done.stdout.endswith("out/index.html\n") and (tmp_path / "out" / "index.html").exists()
 

@@ -5,6 +5,7 @@ from pytest import approx
 
 from crossfix.core import events
 from crossfix.core.errors import InputError
+from crossfix.research.benchmarks.folder import BenchmarkFolder
 from crossfix.research.report import Source
 from crossfix.research.report.folders import read_trajectory, walk
 from tests import needs
@@ -145,3 +146,21 @@ def test_other_folders_are_refused(tmp_path):
     write_folder(tmp_path, {"t": "01"})
     with pytest.raises(InputError, match="a single run"):
         report_on(tmp_path / "runs" / "t")
+
+
+def test_rules_are_not_replayed_on_tests_that_were_never_run(tmp_path):
+    path = write_folder(tmp_path / "lazy", {"mixed": "011", "alike": "111"})
+
+    def without_a_result(task):
+        run = BenchmarkFolder(path).run(task)
+        matrix = run.read_matrix()
+        del matrix.tests[0].after["03"]
+        run.matrix.write_text(matrix.model_dump_json())
+        report = report_on(path)
+        return [row["rule"] for row in report["ablations"]["rules"]], "weight_sweep" in report
+
+    assert without_a_result("alike") == (
+        ["order", "shortest", "self_tests", "paper", "default", "as_run"],
+        True,
+    )
+    assert without_a_result("mixed") == (["order", "shortest", "as_run"], False)

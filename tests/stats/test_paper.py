@@ -57,10 +57,18 @@ def test_all_paired_tests(report):
 
 
 def test_rank(report):
+    from crossfix.research.report.sections.peers import show_unique_solves
+
     assert_matches(report["ranking"], "system", "leaderboard", "submission_dir", RATE)
     # The paper's twelfth place is the middle one of these three.
     assert report["rank"].items() >= {"rank": 11, "tied_with": 2, "of": 135, "open_rank": 1}.items()
     assert report["unique_solves"]["only_ours"] == ["pylint-dev__pylint-7080"]
+    assert "pylint-dev__pylint-7080" in report["unique_solves"]["resolved_outside"]
+    only_here, also_outside, *_ = show_unique_solves(report).lists
+    assert (only_here.names, also_outside.names) == ([], ["pylint-dev__pylint-7080"])
+    assert [
+        row["size"] for row in report["by_model_size"] if "72b editor" in row["name"].lower()
+    ] == [72, 72]
     sizes = {row["name"]: row["size"] for row in report["by_model_size"]}
     assert (sizes[report["name"]], sizes["OpenHands (Qwen3-Coder-480B-A35B)"]) == (27, 480)
     django = [cell for cell in report["heat_map"] if cell["repo"] == "django/django"]

@@ -190,10 +190,12 @@ def _headlines(report: Row) -> Iterator[Headline]:
     )
     if len(changes := report.get("changes", [])) == 1:
         change = changes[0]
-        yield Headline(
-            f"{c.points(change['difference'])} points",
-            f"from {change['before']} to {change['after']}, p = {c.p_value(change['p'])}",
-        )
+        difference = f"{c.points(change['difference'])} points"
+        between = f"from {change['before']} to {change['after']}, p = {c.p_value(change['p'])}"
+        if change["verdict"] == "unclear":
+            yield Headline("No clear change", f"{between}: {difference} may be chance")
+        else:
+            yield Headline(difference, between)
     elif rank := report.get("rank"):
         yield Headline(f"{rank['rank']} of {rank['of']}", "by tasks resolved")
     if oracle := report.get("oracle"):

@@ -36,12 +36,12 @@ class Study:
     def about(self, system: str) -> dict[str, Any]:
         known = self.described.get(system, {})
         name = known.get("name", system)
-        in_name = _BILLIONS.search(f"{name} {known.get('family', '')} {system}".replace("_", " "))
+        sizes = _BILLIONS.findall(f"{name} {known.get('family', '')} {system}".replace("_", " "))
         return {
             "system": system,
             "name": name,
             "open_weights": known.get("open_weights"),
-            "size": known.get("size", float(in_name[1]) if in_name else None),
+            "size": known.get("size", max(map(float, sizes), default=None)),  # Its largest model.
         }
 
 

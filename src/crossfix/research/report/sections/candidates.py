@@ -17,7 +17,11 @@ from crossfix.core.text import counted
 from crossfix.research.report import columns as c
 from crossfix.research.report.document import Part, Plot, Row, Series, Table
 
-RULES = ("order", "shortest", "self_tests", "paper", "default")
+BLIND_RULES, TESTED_RULES = ("order", "shortest"), ("self_tests", "paper", "default")
+UNTESTED = (
+    "some tests were never run on patches that differ in grade, so rules that use tests cannot "
+    "be replayed; run with selection.lazy=false"
+)
 CURVE_POINTS = 200
 BUG_WEIGHTS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.7, 0.9)
 _RULES = {
@@ -109,6 +113,14 @@ class Replay:
             raise NoData("it takes several candidates a task, and `crossfix grade --candidates`")
         return matrices
 
+    @cached_property
+    def _incomplete(self) -> int:
+        """The tasks whose outcome under another rule could hang on a test that was not run."""
+        return sum(
+            _has_gaps(matrix) and len({self._grade(task, p.name) for p in matrix.patches()}) > 1
+            for task, matrix in self._matrices.items()
+        )
+
     def _grade(self, task: str, candidate: str) -> bool | None:
         column = self._results.tasks.get(f"candidate_{candidate}")
         return None if column is None or pd.isna(column[task]) else bool(column[task])
@@ -128,15 +140,18 @@ class Replay:
         return {"resolved": kept + replayed, "total": len(resolved)}
 
     def ablations(self) -> Facts:
-        rows = [{"rule": rule, **self._score(self._winners(rule))} for rule in RULES]
+        rules = BLIND_RULES if self._incomplete else (*BLIND_RULES, *TESTED_RULES)
+        rows = [{"rule": rule, **self._score(self._winners(rule))} for rule in rules]
         rows.append({"rule": "as_run", **self._score({})})
         return {
             "replayed": len(self._matrices),
-            "incomplete": sum(map(_has_gaps, self._matrices.values())),
+            "incomplete": self._incomplete,
             "rules": with_rates(pd.DataFrame(rows)),
         }
 
     def weight_sweep(self) -> pd.DataFrame:
+        if self._incomplete:
+            raise NoData(UNTESTED)
         usual, rows = self._winners("paper"), []
         for bug in BUG_WEIGHTS:
             weights = (bug, round(1 - bug, 1))
@@ -242,11 +257,7 @@ def show_ablations(report: Row) -> Part:
         "any others keep their outcome."
     )
     if facts["incomplete"]:
-        small_print += (
-            f" In {facts['incomplete']:,} of them some tests were never run on some patches, and "
-            "count as failed, which pulls the rules that use tests towards the actual winner. "
-            "Run with selection.lazy=false for a fair comparison."
-        )
+        small_print += f" In {facts['incomplete']:,} of them {UNTESTED}."
     tables = c.rates(c.text("Rule", "rule", _RULES.__getitem__), facts["rules"])
     return Part("Selector ablations", tables=tables, small_print=small_print)
 

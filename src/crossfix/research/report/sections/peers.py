@@ -108,8 +108,11 @@ class Peers:
             raise NoData("no other system has any of these tasks")
         solved = theirs.groupby("place")["resolved"].any()
         unsolved = self._subject.tasks.iloc[solved.index[~solved]]["resolved"]
+        rest = self._rows[self._rows["resolved"] & (self._rows["system"] != self._subject.name)]
+        elsewhere = rest.loc[rest["place"].isin(solved.index[~solved]), "place"].unique()
         return {
             "peers": theirs["system"].nunique(),
+            "resolved_outside": sorted(self._subject.tasks.index[elsewhere].tolist()),
             "only_ours": sorted(unsolved.index[unsolved].tolist()),
             "nobody": sorted(unsolved.index[~unsolved].tolist()),
         }
@@ -248,13 +251,20 @@ def show_by_model_size(report: Row) -> Part:
 
 def show_unique_solves(report: Row) -> Part:
     solves = report["unique_solves"]
-    ours, nobody = solves["only_ours"], solves["nobody"]
+    ours, nobody, outside = solves["only_ours"], solves["nobody"], solves["resolved_outside"]
     return Part(
         "Tasks that no peer resolved",
         f"Left unresolved by {counted(solves['peers'], 'other system')}: "
         f"{counted(len(ours) + len(nobody), 'task')}. "
-        f"{report['name']} resolved {len(ours)} of them.",
-        lists=[Names("Resolved only here", ours), Names("Resolved by nobody", nobody)],
+        f"{report['name']} resolved {len(ours)} of them."
+        + f" Systems outside the shortlist resolved {len(outside)}."
+        * bool(outside),
+        lists=[
+            Names("Resolved only here", [task for task in ours if task not in outside]),
+            Names("Resolved here, and outside the shortlist", sorted({*ours} & {*outside})),
+            Names("Resolved only outside the shortlist", sorted({*nobody} & {*outside})),
+            Names("Resolved by nobody", [task for task in nobody if task not in outside]),
+        ],
     )
 
 
