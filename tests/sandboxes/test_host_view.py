@@ -79,13 +79,40 @@ async def test_toolchains_work_and_no_secret_shows(bubblewrap, home):
         assert (await box.run("test -w /proc/sys/kernel/core_pattern", 60)).exit_code == 1
 
 
-async def test_activation_scripts_show_unless_they_hold_a_login(bubblewrap, home):
+async def test_activation_scripts_show_without_their_logins(bubblewrap, home):
     scripts = home / "conda/envs/web/etc/conda/activate.d"
     write(scripts / "gdal.sh", "export GDAL_DATA=$CONDA_PREFIX/share/gdal\n")
     write(scripts / "database.sh", f"export DATABASE_URL=postgres://me:{SECRET}@db/\n")
     write(home / "code/rooted/bin/activate", f'deactivate() {{ :; }}\nexport API_KEY="{SECRET}"\n')
     shown = await bubblewrap.says(f"cat {scripts}/* ~/code/rooted/bin/activate")
-    assert shown == (scripts / "gdal.sh").read_text()
+    assert SECRET not in shown
+    assert (scripts / "gdal.sh").read_text() in shown
+    assert "deactivate()" in shown
+
+
+async def test_caches_show_without_their_logins(bubblewrap, home, monkeypatch):
+    remote = f"https://me:{SECRET}@git.example/a"
+    needed = """.cargo/git/db/a-1/HEAD .yarn/berry/cache/a.zip .local/share/pnpm/store/v3/a
+        .cache/node/corepack/v1/a .gem/ruby/3.1.0/gems/a .cache/composer/files/a .nuget/packages/a
+        .cache/pypoetry/virtualenvs/a-py3/lib/a .local/share/mise/installs/a .pixi/envs/a/bin/a
+        .conda/envs/a/bin/a .volta/tools/a go/pkg/mod/a"""
+    logins = """.cargo/git/db/a-1/FETCH_HEAD .cargo/git/checkouts/a-1/2/.git/config .gem/credentials
+        .gem/ruby/3.1.0/bundler/gems/a/.git/config go/pkg/mod/cache/vcs/1/config .yarnrc.yml
+        .cache/composer/vcs/a/config .config/composer/auth.json .nuget/NuGet/NuGet.Config bin/.env
+        .cache/pypoetry/virtualenvs/a-py3/src/a/.git/config .config/pypoetry/auth.toml bin/deploy
+        .bundle/config"""
+    for name in needed.split():
+        write(home / name, "")
+    for name in logins.split():
+        write(home / name, f"url = {remote}\n")
+    write(home / ".config/mise/config.toml", f'[tools]\nnode = "20"\n[env]\nA = "{SECRET}"\n')
+    for name in ("ruby", "php", "dotnet", "mise", "go"):
+        write(home / "bin" / name, "", 0o755)
+    for name in ("XDG_CONFIG_HOME", "XDG_CACHE_HOME", "XDG_DATA_HOME", "GOPATH", "GOMODCACHE"):
+        monkeypatch.delenv(name, raising=False)
+    async with bubblewrap.start() as box:
+        await says(box, f"cd; ls {' '.join(needed.split())} && grep 20 .config/mise/config.toml")
+        assert await says(box, f"grep -rl {SECRET} ~ || true") == ""
 
 
 @pytest.mark.parametrize("linked", ["project", "project/repo"])

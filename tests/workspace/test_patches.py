@@ -164,7 +164,9 @@ async def test_ignored_files_are_there_but_credentials_are_not(change, repo):
     write(repo, {".git/info/exclude": "small/\nversion.py\n"})
     git(repo, "remote", "add", "origin", "https://KEY@example.invalid/x")
     proposal = await change(
-        repo, "cat small/a version.py; ls build | wc -l; echo y > build/0.o; ! grep -r KEY ."
+        repo,
+        "cat small/a version.py; ls build | wc -l; echo y > build/0.o; ! grep -r KEY .",
+        {"sandbox.include": ["small/a"]},
     )
     assert change.output.split() == ["a", "v", "2001"]
     assert (proposal.fix, (repo / "build/0.o").read_text()) == ({}, "")

@@ -3,12 +3,28 @@
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import ConfigDict, Field, PositiveFloat, PositiveInt, StringConstraints
+from pydantic import (
+    AfterValidator,
+    ConfigDict,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    StringConstraints,
+)
 
 from crossfix.config.section import Incidental, Section
 
 VariableName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 ImagePath = Annotated[str, StringConstraints(pattern=r"^/[^/]")]
+
+
+def _in_repository(glob: str) -> str:
+    if not glob.strip("!/") or glob.startswith("~") or ".." in glob.split("/"):
+        raise ValueError("give a path in the repository; for one outside, use sandbox.mounts")
+    return glob
+
+
+RepositoryGlob = Annotated[str, AfterValidator(_in_repository)]
 
 
 class SandboxConfig(Section):
@@ -28,6 +44,9 @@ class SandboxConfig(Section):
     env: dict[VariableName, str] = Field(default={}, description="Extra variables.")
     mounts: tuple[Path, ...] = Field(
         default=(), description="Extra host paths, seen read-only at the same place."
+    )
+    include: tuple[RepositoryGlob, ...] = Field(
+        default=(), description="Globs of ignored files to let in; `!GLOB` keeps one out."
     )
     hide: tuple[ImagePath, ...] = Field(default=(), description="Paths that are masked.")
     activate: str | None = Field(

@@ -1,7 +1,6 @@
 """The default sandbox: Linux namespaces, around the host's own toolchains."""
 
 import os
-import re
 import socket
 import sys
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
@@ -14,6 +13,7 @@ from crossfix.config.sandbox import SandboxConfig
 from crossfix.core import programs
 from crossfix.core.errors import SandboxError
 from crossfix.core.files import remove
+from crossfix.languages.artifacts import words
 from crossfix.sandboxes.base import Layout, Mount, Sandbox
 from crossfix.sandboxes.mounts import (
     RUNNER,
@@ -26,25 +26,16 @@ from crossfix.sandboxes.mounts import (
     with_settings,
 )
 from crossfix.sandboxes.process import call, private_folder, succeeds
+from crossfix.sandboxes.secrets import script_stand_ins, stand_ins
 from crossfix.sandboxes.shell import Launch, open_shell
 from crossfix.sandboxes.startup import CERTIFICATES, inherited, setup_script
 from crossfix.sandboxes.toolchains import SYSTEM, Toolchains, find_caches, is_system
 
 ETC = """
     alternatives ld.so.* localtime timezone os-release debian_version mime.types protocols
-    services terminfo fonts perl python3* java* maven/m2.conf maven/logging m2.conf
-    ssl/certs ssl/cert.pem ssl/openssl.cnf ca-certificates/extracted crypto-policies
-    pki/ca-trust pki/java pki/tls/certs pki/tls/cert.pem pki/tls/openssl.cnf
+    services terminfo fonts ssl/certs ssl/cert.pem ssl/openssl.cnf ca-certificates/extracted
+    crypto-policies pki/ca-trust pki/java pki/tls/certs pki/tls/cert.pem pki/tls/openssl.cnf
 """
-CREDENTIALS = """
-    pip.conf .condarc condarc .mambarc .npmrc etc/npmrc .env .netrc conf/settings.xml
-    pkgs/urls pkgs/urls.txt conda-meta/state conda-meta/history
-    etc/conda/activate.d/env_vars.sh bin/postactivate credentials credentials.toml gradle.properties
-"""
-"""Files in an installation that tend to hold logins."""
-ACTIVATION = ("activate*", "bin/activate*", "etc/conda/activate.d/*")
-"""Scripts that tools need, and to which people add their keys."""
-LOGIN = re.compile(rb"(?i:(key|token|secret|passw|credential)\w*)=['\"]?[\w/+-]{6}|://[^/\s]*@")
 
 Kind = Literal["show", "cache", "build cache", "empty", "link", "mask"]
 
@@ -70,26 +61,40 @@ def survey(config: SandboxConfig, repo: Path, generated: Path) -> HostView:
     tools = Toolchains(repo, home)
     tools.add_callers(search_path)
     extras = extra_paths(config)
-    for path in extras:
+    for path in (*extras, *caches.environments):
         tools.add_interpreter_of(path)
-    shown = outermost(path for path in (*tools.paths, *extras) if not is_system(path))
+    shown = outermost(
+        path for path in (*tools.paths, *extras, *caches.environments) if not is_system(path)
+    )
+    accounts = {path: os.fsencode(text) for path, text in _accounts(home).items()}
     items = [
         *_system(),
         *(Item("empty", path, path) for path in (home, *caches.homes)),
         *(Item("show", path, path) for path in dict.fromkeys((*shown, *caches.readonly))),
         *(Item("cache", path, path) for path in caches.folders),
         *(Item("build cache", path, path) for path in caches.build_folders),
-        *_stand_ins({**_accounts(home), **caches.files}, generated),
+        *_stand_ins({**accounts, **caches.files}, generated),
     ]
     items = _with_aliases(items, repo.resolve(), search_path)
-    secrets = [
-        *_credentials([*tools.paths, *extras, *caches.homes, Path("/usr"), Path("/usr/local")]),
+    cached = (*caches.readonly, *caches.folders, *caches.build_folders, *caches.homes)
+    prefixes = {*tools.paths, *extras, *cached, *caches.environments, Path("/usr/local")}
+    hidden = [
         *_checkouts([*tools.plain_folders, Path("/usr/src"), Path("/usr/local/src")]),
         *Path("/etc").glob("java*/management/*.password"),
         *map(Path, config.hide),
         generated.parent,
     ]
-    return HostView([*items, *_masks(secrets, items)], {"HOME": str(home), **caches.env})
+    secrets = {
+        **script_stand_ins(tools.plain_folders),
+        **{
+            path: data
+            for each in (*prefixes, Path("/usr"))
+            for path, data in stand_ins(each).items()
+        },
+        **dict.fromkeys(hidden, b""),
+    }
+    masks = _masks(secrets, items, generated)
+    return HostView([*items, *masks], {"HOME": str(home), **caches.env})
 
 
 def _with_aliases(items: list[Item], repo: Path, search_path: str) -> list[Item]:
@@ -130,7 +135,7 @@ def _system() -> Iterator[Item]:
             yield Item("link", path, path.readlink())
         elif path.exists():
             yield Item("show", path, path)
-    for pattern in ETC.split():
+    for pattern in (*ETC.split(), *words("etc")):
         for path in Path("/etc").glob(pattern):
             if path.is_symlink() and is_system(path.resolve()):
                 yield Item("link", path, path.resolve())
@@ -153,43 +158,32 @@ def _accounts(home: Path) -> dict[Path, str]:
     }
 
 
-def _stand_ins(files: dict[Path, str], generated: Path) -> Iterator[Item]:
-    for number, (target, text) in enumerate(files.items()):
-        (generated / str(number)).write_text(text)
-        yield Item("show", target, generated / str(number))
-
-
-def _credentials(prefixes: Iterable[Path]) -> Iterator[Path]:
-    for prefix in prefixes:
-        for folder in (prefix, *prefix.glob("envs/*"), *prefix.glob("versions/*")):
-            present = (
-                name for name in CREDENTIALS.split() if os.access(f"{folder}/{name}", os.F_OK)
-            )
-            yield from (folder / name for name in present if (folder / name).is_file())
-            scripts = (script for pattern in ACTIVATION for script in folder.glob(pattern))
-            yield from (*folder.glob("condarc.d"), *filter(_holds_login, scripts))
-
-
-def _holds_login(script: Path) -> bool:
-    with suppress(OSError):
-        return bool(LOGIN.search(script.read_bytes()))
-    return False
+def _stand_ins(files: dict[Path, bytes], generated: Path) -> Iterator[Item]:
+    for target, data in files.items():
+        (file := generated / os.urandom(8).hex()).write_bytes(data)
+        yield Item("show", target, file)
 
 
 def _checkouts(folders: Iterable[Path]) -> Iterator[Path]:
     return (git.parent for folder in folders for git in folder.glob("*/.git"))
 
 
-def _masks(secrets: Iterable[Path], items: list[Item]) -> list[Item]:
+def _masks(secrets: dict[Path, bytes], items: list[Item], generated: Path) -> Iterator[Item]:
+    """Wherever the sandbox would see one of the `secrets`, what stands in for it."""
     shown = [item.target for item in items if item.kind in ("show", "cache", "build cache")]
     real = {folder: folder.resolve() for folder in shown}
-    exposed = (
-        folder / secret.relative_to(real[folder])
-        for secret in {path.resolve() for path in secrets if os.access(path, os.F_OK)}
+    present = {path.resolve(): data for path, data in secrets.items() if os.access(path, os.F_OK)}
+    exposed = {
+        folder / secret.relative_to(real[folder]): data
+        for secret, data in present.items()
         for folder in shown
         if secret.is_relative_to(real[folder])
-    )
-    return [Item("mask", path, path) for path in outermost(exposed)]
+    }
+    for path in outermost(exposed):
+        if exposed[path]:
+            yield from _stand_ins({path: exposed[path]}, generated)
+        else:
+            yield Item("mask", path, path)
 
 
 ISOLATION = (

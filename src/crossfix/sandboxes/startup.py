@@ -7,24 +7,13 @@ import shlex
 import shutil
 import sys
 from collections.abc import Mapping
+from fnmatch import translate
 
 from crossfix.config.sandbox import SandboxConfig
+from crossfix.languages.artifacts import ECOSYSTEMS, words
 from crossfix.sandboxes.base import Layout
 
-ALLOWED = re.compile(
-    r"""PATH | USER | LOGNAME | LANG | LANGUAGE | TZ
-    | LC_(ALL|COLLATE|CTYPE|MESSAGES|MONETARY|NUMERIC|TIME)
-    | VIRTUAL_ENV | PYTHONPATH | PYENV_(ROOT|VERSION) | CONDA_(PREFIX|DEFAULT_ENV)
-    | UV_(PYTHON|PYTHON_INSTALL_DIR|PROJECT_ENVIRONMENT) | DJANGO_SETTINGS_MODULE
-    | (CARGO|RUSTUP)_HOME | RUSTUP_TOOLCHAIN | RUSTFLAGS | RUST_BACKTRACE
-    | GO(ROOT|PATH|MODCACHE|CACHE|FLAGS|TOOLCHAIN|EXPERIMENT) | CGO_ENABLED
-    | (JAVA|MAVEN|M2|GRADLE|GRADLE_USER)_HOME | SDKMAN_DIR
-    | NVM_(DIR|BIN) | NODE_PATH | (VOLTA|PNPM)_HOME | RBENV_(ROOT|VERSION) | ASDF_(DIR|DATA_DIR)
-    | CC | CXX | (C|CXX|CPP|LD)FLAGS | (LD_)?LIBRARY_PATH | CPATH | (PKG_CONFIG|CMAKE_PREFIX)_PATH
-    | (OMP|MKL|OPENBLAS)_NUM_THREADS | OPENBLAS_CORETYPE
-    """,
-    re.VERBOSE,
-)
+ALLOWED = re.compile("|".join(map(translate, words("variables"))))
 CERTIFICATES = (
     "SSL_CERT_FILE",
     "REQUESTS_CA_BUNDLE",
@@ -32,9 +21,7 @@ CERTIFICATES = (
     "NODE_EXTRA_CA_CERTS",
     "PIP_CERT",
 )
-ALLOWED_WITH_NETWORK = re.compile(
-    "|".join(("GOPROXY", "PIP_INDEX_URL", "UV_DEFAULT_INDEX", *CERTIFICATES))
-)
+ALLOWED_WITH_NETWORK = re.compile("|".join((*words("online_variables"), *CERTIFICATES)))
 PROXY = re.compile(r"(https?|no)_proxy", re.IGNORECASE)
 
 
@@ -68,15 +55,7 @@ QUIET = {
     "PYTHONDONTWRITEBYTECODE": "1",
     "PYTHONUNBUFFERED": "1",
 }
-OFFLINE = {
-    "CARGO_NET_OFFLINE": "true",
-    "GOPROXY": "off",
-    "MAVEN_ARGS": "--offline",
-    "PIP_RETRIES": "0",
-    "UV_OFFLINE": "1",
-    "npm_config_offline": "true",
-}
-"""Tools use their caches and fail at once, instead of retrying for minutes."""
+OFFLINE = {name: value for each in ECOSYSTEMS for name, value in each.offline.items()}
 
 
 def setup_script(

@@ -10,21 +10,15 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from crossfix.languages.artifacts import ECOSYSTEMS, Artifacts, words
+from crossfix.sandboxes.secrets import URL_LOGIN, read_head, safe_settings
+
 SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store")
 ALTERNATIVES = Path("/etc/alternatives")
 
 MANAGER_SIGNS = ("shims", "bin/brew", "bin/asdf", "bin/volta")
 """Version managers, which may well be git clones."""
-SIGNS = (
-    *MANAGER_SIGNS,
-    *("pyvenv.cfg", "conda-meta", "lib/python[23]*/os.py", "lib/pypy*/os.py"),
-    *("include/node", "lib/node_modules", "pkg/tool", "lib/rustlib", "lib/ruby"),
-    *("lib/jvm.cfg", "jre/lib/rt.jar", "boot/plexus-classworlds*", "lib/gradle-launcher*"),
-    *("lib/gcc", "lib/clang", "share/cmake-*"),
-)
-"""A folder that holds one of these is an installation, and not just the parent of a `bin`."""
-
-HOME_VARIABLES = ("VIRTUAL_ENV", "CONDA_PREFIX", "JAVA_HOME", "GOROOT", "MAVEN_HOME", "GRADLE_HOME")
+SIGNS = (*MANAGER_SIGNS, *words("signs"))
 _SYSTEM_PREFIXES = tuple(f"{folder}/" for folder in (*SYSTEM, ALTERNATIVES))
 
 
@@ -51,9 +45,12 @@ class Toolchains:
         for entry in _usable(search_path.split(os.pathsep)):
             self._add_path_entry(entry)
         self._follow_links(ALTERNATIVES)
-        for prefix in _usable(os.environ.get(name, "") for name in HOME_VARIABLES):
+        for prefix in _usable(os.environ.get(name, "") for name in words("prefix_variables")):
             self._add_installation(prefix)
-        for folder in _usable(os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep)):
+        libraries = os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep)
+        for listing in Path("/etc/ld.so.conf.d").glob("*.conf"):
+            libraries += read_head(listing).decode(errors="replace").split()
+        for folder in _usable(libraries):
             if not self._in_checkout(folder):
                 self._show(folder)
         for name in (".venv", "venv"):  # `uv run` and the like use it without activation.
@@ -80,13 +77,13 @@ class Toolchains:
         elif not (self._add_installation(entry.parent) or self._in_checkout(entry)):
             if not self._add_installation(real.parent):
                 self._follow_links(entry)
-            if self._is_narrow(entry):
+            if self.is_narrow(entry):
                 self._show(entry)
                 self.plain_folders.append(entry)
 
     def _add_installation(self, prefix: Path) -> bool:
         if prefix not in self._is_installation:
-            found = self._is_narrow(prefix) and _holds(prefix, SIGNS)
+            found = self.is_narrow(prefix) and _holds(prefix, SIGNS)
             self._is_installation[prefix] = found
             if found:
                 self._show_installation(prefix)
@@ -119,10 +116,10 @@ class Toolchains:
                 self._show(packages[-1] if packages else step)
 
     def _show(self, path: Path) -> None:
-        if path.exists() and self._is_narrow(path):
+        if path.exists() and self.is_narrow(path):
             self.paths.update((path, path.resolve()))
 
-    def _is_narrow(self, path: Path) -> bool:
+    def is_narrow(self, path: Path) -> bool:
         """Not a home, nor what holds the repository's neighbours or all sorts of data."""
         if not path.is_absolute() or not os.access(path, os.R_OK):
             return False
@@ -131,7 +128,7 @@ class Toolchains:
 
     def _in_checkout(self, path: Path) -> bool:
         return path.is_relative_to(self._repo) or any(
-            (folder / ".git").exists() and self._is_narrow(folder)
+            (folder / ".git").exists() and self.is_narrow(folder)
             for folder in (path, *path.parents)
         )
 
@@ -153,67 +150,65 @@ def _link_chain(path: Path) -> Iterator[Path]:
             yield path
 
 
-URL_WITH_LOGIN = re.compile(r"(?<=://)[^/\s]*@")
-CARGO_TABLES = ("alias", "build", "profile", "registries", "source", "target", "unstable")
-
-
 @dataclass
 class Caches:
+    """The places that `Artifacts` names, as found on this machine."""
+
     folders: list[Path] = field(default_factory=list)
-    """Tools work even if these are read-only."""
     build_folders: list[Path] = field(default_factory=list)
-    """Tools fail if these are read-only, and work without them."""
     readonly: list[Path] = field(default_factory=list)
+    environments: list[Path] = field(default_factory=list)
     homes: list[Path] = field(default_factory=list)
-    """Empty and writable, for locks beside the caches."""
-    files: dict[Path, str] = field(default_factory=dict)
+    files: dict[Path, bytes] = field(default_factory=dict)
+    """Settings without which tools would not find their way, less their logins."""
     env: dict[str, str] = field(default_factory=dict)
 
 
 def find_caches(home: Path, repo: Path, search_path: str) -> Caches:
-    caches = Caches(readonly=[home / ".tool-versions"])
-    shims = _folder("PYENV_ROOT", home / ".pyenv") / "shims"
-    if str(shims) in search_path.split(os.pathsep):
-        caches.folders.append(shims)  # Its pip fails if it cannot rewrite them.
-    if shutil.which("cargo", path=search_path):
-        _cargo(caches, home)
-    if shutil.which("go", path=search_path):
-        _go(caches, home)
-    if shutil.which("java", path=search_path) or "JAVA_HOME" in os.environ:
-        _java(caches, home)
-    if shutil.which("node", path=search_path):
-        caches.readonly.append(home / ".cache/node/corepack")
-        caches.build_folders.append(home / ".npm/_cacache")
-    if shutil.which("uv", path=search_path):
-        caches.readonly.append(_folder("UV_PYTHON_INSTALL_DIR", home / ".local/share/uv/python"))
-        downloads = _folder("UV_CACHE_DIR", _folder("XDG_CACHE_HOME", home / ".cache") / "uv")
-        caches.build_folders.append(downloads)
-        caches.homes.append(downloads)
-        caches.env["UV_CACHE_DIR"] = str(downloads)
-        if (repo / ".venv").is_dir():  # It is read-only.
-            caches.env["UV_NO_SYNC"] = "1"
-    for folders in (caches.folders, caches.build_folders, caches.readonly):
-        folders[:] = [folder for folder in folders if os.access(folder, os.R_OK | os.X_OK)]
-    caches.homes = [folder for folder in caches.homes if os.access(folder, os.X_OK)]
+    caches = Caches()
+    for ecosystem in ECOSYSTEMS:
+        programs = ecosystem.programs.split()
+        named = any(name in os.environ for name in ecosystem.prefix_variables.split())
+        if not programs or named or any(shutil.which(name, path=search_path) for name in programs):
+            _add_ecosystem(caches, ecosystem, home)
+            caches.env |= {name: value.format(repo=repo) for name, value in ecosystem.env.items()}
+    _add_maven_repository(caches, home)
+    if (repo / ".venv").is_dir():  # It may be read-only.
+        caches.env["UV_NO_SYNC"] = "1"
+    narrow = Toolchains(repo, home).is_narrow
+    for folders in (caches.folders, caches.build_folders, caches.readonly, caches.environments):
+        folders[:] = filter(narrow, dict.fromkeys(folders))
+    caches.homes = [path for path in caches.homes if narrow(path) and not is_system(path)]
     return caches
 
 
-def _folder(variable: str, default: Path) -> Path:
-    value = os.environ.get(variable, "").partition(os.pathsep)[0]
-    return Path(value) if value.startswith("/") else default
+def _add_ecosystem(caches: Caches, ecosystem: Artifacts, home: Path) -> None:
+    caches.folders += _places(ecosystem.caches, home)
+    caches.build_folders += _places(ecosystem.build_caches, home)
+    caches.readonly += _places(ecosystem.installations, home)
+    caches.homes += _places(ecosystem.homes, home)
+    for folder in _places(ecosystem.environments, home):
+        caches.environments += folder.glob("*")
+    for name in ecosystem.settings:
+        if lines := safe_settings(home / name):
+            caches.files[home / name] = lines
+            moved = re.findall(r"(?m)[:=]\s*[\"']?(~?/[^\"'\n]+)", os.fsdecode(lines))
+            caches.folders += [home / path.removeprefix("~/") for path in moved]
+    for place, tables in ecosystem.tables.items():
+        for file in _places(place, home):
+            with suppress(OSError, ValueError):
+                settings = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+                kept = {table: settings[table] for table in tables.split() if table in settings}
+                caches.files[file] = URL_LOGIN.sub(b"", "".join(_toml_lines(kept, "")).encode())
 
 
-def _cargo(caches: Caches, home: Path) -> None:
-    cargo = _folder("CARGO_HOME", home / ".cargo")
-    caches.homes.append(cargo)
-    caches.folders += [cargo / "registry", cargo / "git"]
-    caches.readonly += [cargo / "bin", _folder("RUSTUP_HOME", home / ".rustup")]
-    for name in ("config", "config.toml"):
-        # Cached crates are filed under the mirror that this names; it may also hold tokens.
-        with suppress(OSError, ValueError):
-            settings = tomllib.loads((cargo / name).read_text(encoding="utf-8-sig"))
-            kept = {table: settings[table] for table in CARGO_TABLES if table in settings}
-            caches.files[cargo / name] = URL_WITH_LOGIN.sub("", "".join(_toml_lines(kept, "")))
+def _places(text: str, home: Path) -> Iterator[Path]:
+    for place in text.split():
+        for root, _, rest in (choice.partition("/") for choice in place.split("|")):
+            known = {"": "/", "~": str(home)}.get(root) or os.environ.get(root[1:], "")
+            if known.startswith("/"):
+                yield Path(known.partition(os.pathsep)[0], rest)
+                break
 
 
 def _toml_lines(table: Mapping[str, object], prefix: str) -> Iterator[str]:
@@ -224,30 +219,11 @@ def _toml_lines(table: Mapping[str, object], prefix: str) -> Iterator[str]:
             yield f"{prefix}{json.dumps(key)} = {json.dumps(value, default=str)}\n"
 
 
-def _go(caches: Caches, home: Path) -> None:
-    modules = _folder("GOMODCACHE", _folder("GOPATH", home / "go") / "pkg/mod")
-    builds = _folder("GOCACHE", _folder("XDG_CACHE_HOME", home / ".cache") / "go-build")
-    caches.folders.append(modules)
-    caches.build_folders.append(builds)
-    caches.env |= {"GOMODCACHE": str(modules), "GOCACHE": str(builds)}
-    caches.homes.append(builds)
-
-
-def _java(caches: Caches, home: Path) -> None:
-    repository = home / ".m2/repository"
-    with suppress(OSError):
-        settings = (home / ".m2/settings.xml").read_text(errors="replace")
-        uncommented = re.sub(r"(?s)<!--.*?-->", "", settings).replace("${user.home}", str(home))
-        if named := re.search(r"<localRepository>\s*(/[^<]*?)\s*<", uncommented):
-            repository = Path(named[1])
-    gradle = _folder("GRADLE_USER_HOME", home / ".gradle")
-    caches.folders += [repository, home / ".m2/wrapper", gradle / "wrapper", gradle / "jdks"]
-    caches.build_folders.append(gradle / "caches")
-    caches.homes.append(gradle)
-    # Maven refuses a cached file unless settings.xml, which stays out, names the mirror it came
-    # from. With no record of origins, it takes every file as installed locally.
-    caches.env["MAVEN_OPTS"] = "-Daether.enhancedLocalRepository.trackingFilename=_origins"
-    if repository != home / ".m2/repository":
+def _add_maven_repository(caches: Caches, home: Path) -> None:
+    settings = read_head((home / ".m2/settings.xml").resolve()).decode(errors="replace")
+    uncommented = re.sub(r"(?s)<!--.*?-->", "", settings).replace("${user.home}", str(home))
+    if named := re.search(r"<localRepository>\s*(/[^<]*?)\s*<", uncommented):
+        caches.folders.append(Path(named[1]))
         caches.files[home / ".m2/settings.xml"] = (
-            f"<settings><localRepository>{repository}</localRepository></settings>\n"
+            f"<settings><localRepository>{named[1]}</localRepository></settings>\n".encode()
         )

@@ -60,14 +60,20 @@ def _link_nested(layout: Layout) -> None:
     """A real folder of links, since a rule such as `node_modules/` does not ignore a link."""
     for mount in nested_mounts(layout):
         place = layout.repo.source / PurePosixPath(mount.target).relative_to(layout.repo.target)
-        source = mount.source.absolute()
-        links = (
-            {place / c.name: c for c in source.iterdir()} if source.is_dir() else {place: source}
-        )
-        for link, original in links.items():
-            with suppress(FileExistsError):
-                link.parent.mkdir(parents=True, exist_ok=True)
-                link.symlink_to(original)
+        with suppress(FileExistsError):
+            place.parent.mkdir(parents=True, exist_ok=True)
+            _link(mount.source.absolute(), place, enter=True)
+
+
+def _link(source: Path, place: Path, *, enter: bool) -> None:
+    """Links are copied, so that one to a package of the workspace leads to the copy's."""
+    if enter and source.is_dir() and not source.is_symlink():
+        place.mkdir(exist_ok=True)
+        for child in source.iterdir():
+            _link(child, place / child.name, enter=child.name.startswith("@"))
+    else:
+        with suppress(FileExistsError):
+            place.symlink_to(source.readlink() if source.is_symlink() else source)
 
 
 def _adopt_orphans() -> Callable[[], object] | None:

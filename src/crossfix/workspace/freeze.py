@@ -1,26 +1,32 @@
 """Fixing the starting tree, fast enough that the first model request need not wait long.
 
 A file that equals its blob in the user's repository is only noted here, and is written out later
-by `materialize`. Every other file is copied at once.
+by `materialize`. The user's other work is copied at once, and ignored files by `freeze_ignored`.
 """
 
 import asyncio
+import errno
 import json
 import os
 import re
 import shutil
+import time
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
 from crossfix.core.errors import InputError
 from crossfix.core.files import remove, write_atomically
-from crossfix.core.git import git, join_paths, quote, split_paths
+from crossfix.core.git import GitError, git, join_paths, quote, split_paths
+from crossfix.core.listing import Listing
 from crossfix.runs.folder import RunFolder
+from crossfix.workspace.changes import PLAIN, File
 from crossfix.workspace.checkout import Checkout, list_others, list_submodule, mode_of
+from crossfix.workspace.ignored import Admission, Live, is_dependency_folder, is_private_work
 from crossfix.workspace.overview import describe
-from crossfix.workspace.secrets import is_dependency_folder, is_secret
+from crossfix.workspace.trees import clone_file, make_folders, vacate, write_file
 
 FILE = "crossfix.json"
 
@@ -43,6 +49,10 @@ class Start:
     """Folders end in a slash."""
     own: list[str]
     overview: str
+    unversioned: list[str] = field(default_factory=list)
+    """The user's work that no patch may hold: very large files, and those of nested clones."""
+    frozen_at: int = 0
+    """In nanoseconds."""
 
     @property
     def paths(self) -> list[str]:
@@ -61,11 +71,13 @@ class Start:
 
 MAX_FILES = 2_000_000
 LARGEST_COPIED_BYTES = 256 * 2**20
+LONG_AGO = 946684800
 RAW_BYTES = "* -text -filter -ident !eol !diff !working-tree-encoding\n"
 ALWAYS_IGNORED = b"__pycache__/\n*.py[co]\n*.orig\n*.rej\n.coverage\nnohup.out\n"
 
 
 async def freeze(checkout: Checkout, run: RunFolder) -> Start:
+    began = time.time_ns()
     remove(run.start)
     remove(run.base)
     run.base.mkdir(parents=True)
@@ -89,9 +101,12 @@ async def freeze(checkout: Checkout, run: RunFolder) -> Start:
     for path in submodules:
         files, more_ignored = await list_submodule(top, path)
         changed, ignored = changed + files, ignored + more_ignored
-    new, foreign = _sort_untracked(top, untracked)
+    new, large, foreign = _sort_untracked(top, untracked)
+    clones = [path for path in untracked if path.endswith("/")]
+    nested, more_ignored = await _list_clones(top, clones, submodules)
+    ignored += more_ignored
     with (run.start / "info/exclude").open("ab") as exclude:
-        exclude.write(_rules_for(foreign))
+        exclude.write(_rules_for(foreign + large + clones))
     copied = await asyncio.to_thread(copy_files, top, run.base, changed + new)
     if not (clean or copied):
         raise InputError(f"the repository {top} holds no files")
@@ -112,8 +127,9 @@ async def freeze(checkout: Checkout, run: RunFolder) -> Start:
         ignored=_outermost(ignored + foreign, beside=own),
         own=own,
         overview=describe(top, checkout.subfolder, [*clean, *copied]),
+        unversioned=large + nested,
+        frozen_at=began,
     )
-    await asyncio.to_thread(copy_ignored_files, start, run.base)
     start.save(run)
     return start
 
@@ -173,21 +189,35 @@ def _statuses(top: Path, paths: list[str]) -> list[os.stat_result | None]:
     return [status(path) for path in paths]
 
 
-def _sort_untracked(top: Path, untracked: list[str]) -> tuple[list[str], list[str]]:
-    """The user's new files, and what they have merely not told git to ignore."""
+def _sort_untracked(top: Path, untracked: list[str]) -> tuple[list[str], list[str], list[str]]:
+    """The user's new files, the very large ones, and what git was merely not told to ignore."""
     folders = {str(parent) for path in untracked for parent in Path(path).parents[:-1]}
     foreign = {f"{folder}/" for folder in folders if is_dependency_folder(top / folder)}
-    hidden = (folder for folder in folders if Path(folder).name.startswith("."))
-    foreign |= {f"{folder}/" for folder in hidden if is_secret(top / folder)}
-    foreign |= {path for path in untracked if path.endswith("/")}
-    installed, new = tuple(foreign), []
+    installed, new, large = tuple(foreign), list[str](), list[str]()
     for path, status in zip(untracked, _statuses(top, untracked), strict=True):
-        if status and not path.startswith(installed):
-            if status.st_size > LARGEST_COPIED_BYTES or is_secret(top / path):
+        if status and not path.startswith(installed) and not path.endswith("/"):
+            if is_private_work(top, path):
                 foreign.add(path)
             else:
-                new.append(path)
-    return new, sorted(foreign)
+                (large if status.st_size > LARGEST_COPIED_BYTES else new).append(path)
+    return new, large, sorted(foreign)
+
+
+async def _list_clones(
+    top: Path, clones: list[str], submodules: list[str]
+) -> tuple[list[str], list[str]]:
+    """The work in nested repositories, beyond what submodules track, and their other paths."""
+    work, others = list[str](), list[str]()
+    for path in (*submodules, *(clone.rstrip("/") for clone in clones)):
+        if (top / path / ".git").exists() and not (top / path).is_symlink():
+            with suppress(GitError):
+                if path not in submodules:
+                    tracked, rest = await list_submodule(top, path)
+                    work, others = work + tracked, others + rest
+                untracked, _ = await list_others(top / path, {})
+                new, large, foreign = _sort_untracked(top, [f"{path}/{p}" for p in untracked])
+                work, others = work + new + large, others + foreign
+    return work, others
 
 
 def _own_folders(top: Path, run: RunFolder) -> list[str]:
@@ -210,18 +240,42 @@ def _outermost(paths: list[str], beside: list[str]) -> list[str]:
     return kept
 
 
-def copy_ignored_files(start: Start, base: Path) -> None:
-    files = [path for path in start.ignored if not path.endswith("/")]
-    wanted = [
-        path
-        for path, status in zip(files, _statuses(start.top, files), strict=True)
-        if status and status.st_size <= LARGEST_COPIED_BYTES and not is_secret(start.top / path)
-    ]
-    copy_files(start.top, base, [path for path in wanted if _readable(start.top / path)])
+def freeze_ignored(
+    start: Start, base: Path, include: Sequence[str], check: Callable[[], None], *, copy_all: bool
+) -> list[Live]:
+    """Copy into `base` those that get in, but for the dependencies that it returns."""
+    admission = Admission(start.top, Listing([*start.paths, *start.unversioned]), include, check)
+    work = set(start.unversioned)
+    admission.sort((p for p in start.ignored if p not in work), start.own, copy_all=copy_all)
+    for path in [*start.unversioned, *admission.files]:
+        check()
+        _freeze_file(start, base, path)
+    for path in admission.folders:
+        make_folders(base, path)
+    for path, data in admission.stand_ins.items():
+        if (start.top / path).is_dir():
+            make_folders(base, path)
+        else:
+            write_file(base, path, File(PLAIN, data))
+    return admission.live
 
 
-def _readable(path: Path) -> bool:
-    return path.is_symlink() or os.access(path, os.R_OK)
+def _freeze_file(start: Start, base: Path, path: str) -> None:
+    try:
+        if mode_of(os.lstat(source := start.top / path)):
+            clone_file(source, copy := vacate(base, path))
+            if start.frozen_at and source.lstat().st_mtime_ns > start.frozen_at:
+                # It may be built from other source. So old, it is one that a build makes anew.
+                os.utime(copy, (LONG_AGO, LONG_AGO), follow_symlinks=False)
+    except (FileNotFoundError, PermissionError):
+        return
+    except OSError as error:
+        if error.errno != errno.ENOSPC:
+            raise
+        raise InputError(
+            f"the disk is too full for a copy of {path}: choose another with --out, or leave the "
+            f"folder out with --set 'sandbox.include=[\"!{path.partition('/')[0]}\"]'"
+        ) from None
 
 
 def copy_files(top: Path, base: Path, paths: list[str]) -> list[str]:

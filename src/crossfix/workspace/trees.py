@@ -1,8 +1,10 @@
 """A private, writable view of the starting tree: an overlay where possible, else a copy."""
 
+import fcntl
 import os
 import shutil
 import stat
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Container, Sequence
 from contextlib import suppress
@@ -14,6 +16,8 @@ from crossfix.core.listing import join
 from crossfix.sandboxes.base import Mount, Overlay
 from crossfix.workspace.changes import EXECUTABLE, SYMLINK, Changes, File
 from crossfix.workspace.ignored import Live
+
+FICLONE = 0x40049409
 
 
 @dataclass
@@ -52,7 +56,7 @@ class Tree(ABC):
             if file:
                 write_file(self.root, path, file)
             else:
-                self._delete(_vacate(self.root, path))
+                self._delete(vacate(self.root, path))
 
 
 class OverlayTree(Tree):
@@ -68,7 +72,12 @@ class OverlayTree(Tree):
                 mount.overlay.work.mkdir()
         for number, live in enumerate(self.live):
             for path in live.masked:
-                self._delete(_vacate(self.folder / str(number) / "upper", path))
+                stand_in = self.base / live.path / path
+                place = vacate(self.folder / str(number) / "upper", path)
+                if stand_in.is_file():
+                    clone_file(stand_in, place)
+                else:
+                    self._delete(place)
 
     def mounts(self, target: str) -> tuple[Mount, list[Mount]]:
         def overlaid(source: Path, target: str, layers: Path) -> Mount:
@@ -115,9 +124,13 @@ class CopiedTree(Tree):
 
     def mounts(self, target: str) -> tuple[Mount, list[Mount]]:
         return Mount(self.root, target, writable=True), [
-            Mount(self.checkout / live.path, f"{target}/{live.path}")
+            Mount(source / path, f"{target}/{path}")
             for live in self.live
-            if live.read_only and (self.checkout / live.path).exists()
+            for source, path in (
+                (self.checkout, live.path),
+                *((self.base, f"{live.path}/{masked}") for masked in live.masked),
+            )
+            if live.read_only and (self.checkout / path).exists()
         ]
 
     def lists_all(self, folder: int) -> bool:
@@ -163,7 +176,7 @@ class CopiedTree(Tree):
                 if old:
                     remove(Path(old))
                 if entry.is_symlink() or entry.is_file():
-                    shutil.copy2(entry, copy / entry.name, follow_symlinks=False)
+                    clone_file(Path(entry), copy / entry.name)
         for extra in present.values():
             remove(Path(extra))
 
@@ -174,7 +187,7 @@ def _shape(status: os.stat_result) -> tuple[int, int, int]:
 
 def write_file(root: Path, path: str, file: File) -> None:
     """In place of whatever is there. No sandbox may be using `root`."""
-    target = _vacate(root, path)
+    target = vacate(root, path)
     if file.mode == SYMLINK:
         target.symlink_to(os.fsdecode(file.data))
     else:
@@ -182,13 +195,28 @@ def write_file(root: Path, path: str, file: File) -> None:
         target.chmod(0o755 if file.mode == EXECUTABLE else 0o644)
 
 
-def _vacate(root: Path, path: str) -> Path:
-    """A free place at `path`, below real folders only."""
-    *folders, name = path.split("/")
-    for folder in folders:
+def clone_file(source: Path, copy: Path) -> None:
+    """With its mtime, on which build caches depend, and sharing its blocks where the disk can."""
+    if sys.platform == "linux" and not source.is_symlink():
+        with suppress(OSError), source.open("rb") as old, copy.open("xb") as new:
+            fcntl.ioctl(new, FICLONE, old.fileno())
+            shutil.copystat(source, copy)
+            return
+    shutil.copy2(source, copy, follow_symlinks=False)
+
+
+def make_folders(root: Path, path: str) -> Path:
+    """Real ones, in place of whatever else is on the way."""
+    for folder in filter(None, path.split("/")):
         root /= folder
         if root.is_symlink() or not root.is_dir():
             remove(root)
             root.mkdir()
-    remove(root / name)
-    return root / name
+    return root
+
+
+def vacate(root: Path, path: str) -> Path:
+    """A free place at `path`, below real folders only."""
+    folder, _, name = path.rpartition("/")
+    remove(place := make_folders(root, folder) / name)
+    return place

@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+import re
 import shutil
+import threading
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
@@ -19,14 +21,16 @@ from crossfix.core.text import elide, printable
 from crossfix.languages.base import SourceTree
 from crossfix.runs.folder import RunFolder
 from crossfix.sandboxes import open_backend
-from crossfix.sandboxes.base import Backend, Layout, Mount
+from crossfix.sandboxes.base import Backend, Layout, Mount, Result
 from crossfix.workspace.capture import MAX_FILE_BYTES, Capture, read_file
 from crossfix.workspace.changes import Changes, Proposal
 from crossfix.workspace.checkout import find_checkout
-from crossfix.workspace.freeze import Start, copy_ignored_files, freeze
-from crossfix.workspace.ignored import Live, bring_ignored_folders
+from crossfix.workspace.diagnose import Diagnosis
+from crossfix.workspace.freeze import Start, freeze, freeze_ignored
+from crossfix.workspace.ignored import Live
 from crossfix.workspace.materialize import materialize
 from crossfix.workspace.patches import PatchStore
+from crossfix.workspace.services import ServiceError, WithServices
 from crossfix.workspace.session import HostTool, Session
 from crossfix.workspace.split import Sorter
 from crossfix.workspace.trees import CopiedTree, OverlayTree, Tree
@@ -60,8 +64,20 @@ class Workspace:
         return SourceTree(self.listing, read, self.start.subfolder)
 
     async def diagnose(self, output: str, exit_code: int | None) -> str | None:
-        """If a command failed so because of the sandbox, the cause and the remedy."""
-        return None
+        """If a command failed so because of the sandbox, the cause and the remedy.
+
+        It is for the user alone: it may name what is on their machine.
+        """
+        if exit_code == 0:
+            return None
+
+        async def ask(command: str) -> Result:
+            async with self.throwaway({}) as session:
+                return await session.run(command, self.config.sandbox.start_timeout)
+
+        await self.ready()
+        place = (self.run.base, self.mounted_at, self.backend.name)
+        return await Diagnosis(output, self.config, self.start, self.listing, *place).cause(ask)
 
     async def ready(self) -> list[Live]:
         """Wait until the starting tree is written out and set up."""
@@ -116,6 +132,14 @@ class Workspace:
         readonly: Folders = {},
         tools: Mapping[str, HostTool] = {},
     ) -> AsyncIterator[Session]:
+        """A sandbox in which to work on `tree`."""
+        async with self._start(tree, writable, readonly, tools) as session:
+            yield self._with_services(session, lenient=True)
+
+    @asynccontextmanager
+    async def _start(
+        self, tree: Tree, writable: Folders, readonly: Folders, tools: Mapping[str, HostTool]
+    ) -> AsyncIterator[Session]:
         repo, nested = tree.mounts(self.mounted_at)
         calls, tmp = tree.folder / "calls", tree.folder / "tmp"
         remove(calls)
@@ -145,23 +169,60 @@ class Workspace:
         else:
             tree = await self.tree(f"throwaway/{next(self._numbers)}")
         await asyncio.to_thread(tree.write, changes)
-        async with self.session(tree, writable=writable, readonly=readonly, tools=tools) as session:
-            yield session
+        async with self._start(tree, writable, readonly, tools) as session:
+            yield self._with_services(session, patched=bool(changes))
         self._spare.append(tree)
+
+    def _with_services(
+        self, session: Session, *, lenient: bool = False, patched: bool = False
+    ) -> Session:
+        services, config = self.config.project.services, self.config.sandbox
+        if not services:
+            return session
+        # An engine's own options may give it the host's network.
+        hosted = any(re.search(r"\bhost$", option) for option in config.engine_options)
+        sandbox = WithServices(
+            session.sandbox,
+            services,
+            config.start_timeout,
+            shared=config.network or hosted or self.backend.name == "none",
+            lenient=lenient,
+            control=self._try_services if patched else None,
+        )
+        return replace(session, sandbox=sandbox)
+
+    async def _try_services(self) -> None:
+        async with self.throwaway({}) as session:
+            await session.run(":", self.config.sandbox.start_timeout)
 
     async def _prepare(self) -> list[Live]:
         await asyncio.to_thread(remove, self.run.work / "throwaway")
         done, setup = self.run.work / "ready.json", self.config.project.setup
         if not done.exists():
+            live = await self._freeze_ignored()  # First: the user may be about to build.
             await materialize(self.start, self.run)
-            # A set-up command writes to the one tree that all share, so nothing can be live.
-            live = await asyncio.to_thread(
-                bring_ignored_folders, self.start, self.run.base, copy_all=bool(setup)
-            )
             if setup:
                 await self._set_up(setup)
             write_atomically(done, json.dumps([vars(folder) for folder in live]))
         return [Live(**folder) for folder in json.loads(done.read_bytes())]
+
+    async def _freeze_ignored(self) -> list[Live]:
+        cancelled = threading.Event()
+
+        def check() -> None:
+            if cancelled.is_set():
+                raise InterruptedError
+
+        # A set-up command writes to the one tree that all share, so nothing can be live.
+        copy_all, include = bool(self.config.project.setup), self.config.sandbox.include
+        job = partial(freeze_ignored, self.start, self.run.base, include, check, copy_all=copy_all)
+        copying = asyncio.create_task(asyncio.to_thread(job))
+        try:
+            return await asyncio.shield(copying)
+        finally:
+            cancelled.set()
+            with suppress(InterruptedError):
+                await copying
 
     async def _set_up(self, command: str) -> None:
         """Run it on a copy, which then becomes the base: half a set-up is never built on."""
@@ -195,7 +256,6 @@ def adopt_start(earlier: RunFolder, run: RunFolder) -> None:
         raise InputError(f"{earlier.path} did not keep its starting tree")
     shutil.copytree(earlier.start, run.start)
     run.base.mkdir(parents=True, exist_ok=True)
-    copy_ignored_files(start, run.base)
 
 
 @asynccontextmanager
@@ -212,6 +272,11 @@ async def open_workspace(
             if config.project.setup:
                 notify("Running the set-up command.")
                 await workspace.ready()
+            if config.project.services:
+                try:
+                    await workspace._try_services()
+                except ServiceError as error:
+                    raise InputError(str(error)) from None
             yield workspace
         finally:
             await workspace._close()

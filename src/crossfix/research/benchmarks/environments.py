@@ -20,7 +20,7 @@ from crossfix.research.benchmarks.predictions import as_bytes
 from crossfix.research.benchmarks.records import TaskRecord
 from crossfix.sandboxes import ENGINES, kind_of, open_backend
 from crossfix.workspace.checkout import find_checkout
-from crossfix.workspace.secrets import is_dependency_folder
+from crossfix.workspace.ignored import is_dependency_folder
 
 ACTIVATE_TESTBED = (
     '[ ! -d /opt/miniconda3/envs/testbed ] || [ "$CONDA_DEFAULT_ENV" = testbed ] '
