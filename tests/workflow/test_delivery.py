@@ -32,7 +32,9 @@ def test_apply_writes_the_fix_and_its_test_and_leaves_the_index(crossfix, repo, 
     assert (done.returncode, done.json["status"], done.json["applied"]) == (0, "verified", True)
     assert files_of(repo) == REPAIRED
     assert (repo / ".git/index").read_bytes() == index
-    assert crossfix("apply", cwd=repo).stdout == "Applied already.\n"
+    assert crossfix("apply", cwd=repo).stdout == (
+        f"Run: {done.json['run']}\nCheckout: {repo}\nApplied already.\n"
+    )
     assert [run["run"] for run in crossfix("runs", "--json").json["runs"]] == [done.json["run"]]
 
 

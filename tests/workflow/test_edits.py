@@ -7,7 +7,8 @@ import pytest
 
 from crossfix.delivery import Obstacle
 from crossfix.delivery.branch import build_tree
-from crossfix.delivery.worktree import apply_edits
+from crossfix.delivery.undo import ApplyJournal
+from crossfix.delivery.worktree import merge_with_present
 from crossfix.workspace.changes import EXECUTABLE, PLAIN, SYMLINK, File
 from crossfix.workspace.checkout import find_checkout
 from crossfix.workspace.edits import Edit
@@ -16,6 +17,12 @@ from tests.workflow.checkouts import commit, files_of, git, state_of
 
 TEXT = "a\nb\nc\nd\ne\n"
 FIXED, MINE, BOTH = TEXT.replace("a", "A"), TEXT.replace("e", "E"), "A\nb\nc\nd\nE\n"
+
+
+async def apply_edits(top, edits):
+    with (journal := ApplyJournal(top)).locked():
+        journal.apply(needed := await merge_with_present(top, edits), top / "run")
+    return list(needed)
 
 
 def edit(before, after, mode=PLAIN):

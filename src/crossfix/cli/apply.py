@@ -1,12 +1,14 @@
 """`crossfix apply`."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from crossfix.cli import delivery, options
+from crossfix.core.errors import InputError
 from crossfix.core.text import printable
 
 
@@ -22,6 +24,9 @@ def command(
     pr: delivery.Pr = False,
     remote: delivery.Remote = None,
     base: delivery.Base = None,
+    undo: Annotated[
+        bool, typer.Option("--undo", help="Restore what the last apply to this checkout changed.")
+    ] = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Apply a run's patch, or make it a branch or a pull request.
@@ -33,10 +38,16 @@ def command(
     \b
     Examples:
       crossfix apply
+      crossfix apply --undo
       crossfix apply --candidate 3
       crossfix apply --branch fix-empty-mean
       crossfix apply --pr
     """
+    if undo:
+        if pr or {candidate, branch, remote, base} != {None}:
+            raise InputError("--undo restores the working tree, and takes only RUN and --repo")
+        raise typer.Exit(_undo(run, repo, as_json))
+
     import asyncio
 
     from crossfix import api
@@ -58,3 +69,27 @@ def command(
         typer.echo(json.dumps(own | delivery.facts(result.delivery, error)))
     delivery.report(result.delivery, error, as_json)
     raise typer.Exit(1 if error else 0)
+
+
+def _undo(name: str | Path | None, repo: Path | None, as_json: bool) -> int:
+    import asyncio
+
+    from crossfix.delivery import DeliveryError
+    from crossfix.delivery.undo import applied_to, undo
+    from crossfix.runs.index import find_run
+
+    run = None if name is None else Path(name)
+    if run is not None:
+        with suppress(InputError):  # It may have been pruned.
+            run = find_run(name)
+        if repo is None and len(found := applied_to(run)) == 1:
+            repo = found[0]
+    try:
+        done, error = asyncio.run(undo(repo or Path(), run)), None
+    except DeliveryError as refusal:
+        done, error = refusal.done, str(refusal)
+    if as_json:
+        own = {"status": "refused" if error else "undone", "run": None}
+        typer.echo(json.dumps(own | delivery.facts(done, error)))
+    delivery.report(done, error, as_json)
+    return 1 if error else 0

@@ -39,13 +39,19 @@ async def settle(call: Awaitable["Run"]) -> tuple["Run", str | None]:
 
 
 def facts(done: Delivery, error: str | None) -> dict[str, Any]:
-    return vars(done) | {"error": error}
+    known = {name: value for name, value in vars(done).items() if value or name != "run"}
+    return known | {"error": error}
 
 
 def report(done: Delivery, error: str | None, as_json: bool) -> None:
-    lines = []
-    if done.applied:
-        lines.append(f"Applied to {some(done.files, 8)}." if done.files else "Applied already.")
+    places = {"Run": done.run, "Checkout": done.checkout}
+    lines = [f"{name}: {path}" for name, path in places.items() if path]
+    if done.undone:
+        lines.append(f"Restored {some(done.files, 8)}." if done.files else "Restored already.")
+    elif done.applied and done.files:
+        lines.append(f"Applied to {some(done.files, 8)}. `crossfix apply --undo` takes it back.")
+    elif done.applied:
+        lines.append("Applied already.")
     if done.branch:
         lines.append(f"Committed to the branch {done.branch}.")
     if done.pull_request:

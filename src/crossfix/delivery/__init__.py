@@ -12,6 +12,8 @@ from crossfix.core.errors import CrossfixError, InputError
 
 @dataclass(frozen=True)
 class DeliveryOptions:
+    """Where the user asked a patch to go. It is false if nowhere."""
+
     apply: bool = False
     branch: str | None = None
     pr: bool = False
@@ -28,6 +30,8 @@ class DeliveryOptions:
 
 @dataclass
 class Delivery:
+    """What was done with a run's patch, and to which checkout."""
+
     candidate: str | None = None
     verified: bool = False
     applied: bool = False
@@ -35,6 +39,10 @@ class Delivery:
     """Those written in the working tree: none, if the patch was there already."""
     branch: str | None = None
     pull_request: str | None = None
+    run: str | None = None
+    checkout: str | None = None
+    undone: bool = False
+    """Whether `files` were restored, and not patched."""
 
 
 class Obstacle(CrossfixError):

@@ -3,23 +3,34 @@
 import asyncio
 import os
 import stat
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
 from pathlib import Path
+from posixpath import basename, splitext
 from tempfile import TemporaryDirectory
 
 from crossfix.core.files import folder_beneath, read_beneath
 from crossfix.core.git import git, join_paths, split_paths
 from crossfix.core.listing import Listing, join
 from crossfix.runs.folder import RunFolder
-from crossfix.workspace.changes import SYMLINK, Changes, File
+from crossfix.workspace.changes import SYMLINK, Changes, File, Proposal, mixes_encodings
 from crossfix.workspace.checkout import mode_of
+from crossfix.workspace.edits import Edit, find_moves
+from crossfix.workspace.freeze import Start
+from crossfix.workspace.history import without_history
+from crossfix.workspace.patches import PatchStore
 from crossfix.workspace.trees import Tree
+from crossfix.workspace.uncommitted import protect
 
 MAX_FILE_BYTES = 16 * 2**20
 MAX_PATCH_BYTES = 64 * 2**20
 MAX_NEW_FILES = 2000
 """In one new folder."""
 MAX_DEPTH = 100
+MAX_SEARCHED_FILES = 50_000
+"""In one folder that is left out, for a file that was moved there."""
 GENERATED_MARKS = {"pyvenv.cfg", "CACHEDIR.TAG", "CMakeCache.txt", "maven-status", "conda-meta"}
 GENERATED_NAMES = ("node_modules", ".gradle", ".hypothesis", ".tox", ".egg-info")
 BUILD_FOLDERS = {"target": {"pom.xml", "Cargo.toml"}, "build": {"build.gradle", "build.gradle.kts"}}
@@ -40,15 +51,88 @@ def read_file(root: Path, path: str) -> File | None:
 
 
 class Capture:
-    def __init__(self, tree: Tree, start: Listing, run: RunFolder) -> None:
-        self._tree, self._start, self._run = tree, start, run
+    """One look at a tree. What it proposes loses no work of the user's, and it names the rest."""
+
+    def __init__(self, tree: Tree, start: Start, listing: Listing, run: RunFolder) -> None:
+        self._tree, self._start, self._run = tree, listing, run
+        self._head, self._unseen = start.head, start.ignored
         self._edited: list[str] = []
         self._deleted: list[str] = []
         self._new: list[str] = []
         """Folders that are not entered yet end in a slash."""
+        self._not_entered: list[str] = []
         self.left_out: dict[str, str] = {}
 
-    async def changes(self) -> Changes:
+    async def proposal(self, split: Callable[[Changes], Awaitable[Proposal]]) -> Proposal:
+        """`split` sorts changes into the fix and the tests."""
+        found = await self._edits()
+        edits, history = await without_history(found, self._tree.root, self._run)
+        self.left_out |= history
+        moves = find_moves(found | edits)
+        for path, why in (await asyncio.to_thread(self._unfit, edits, moves)).items():
+            self.left_out[path] = why
+            del edits[path]
+        proposal = await split({path: edit.after for path, edit in edits.items()})
+        self.left_out |= proposal.left_out
+        store = PatchStore(self._run.start, self._run.work)
+        committed = await store.originals(edits, self._head) if self._head and edits else {}
+        moved = {path: edits[to] for path, to in moves.items() if to in edits}
+        parts = []
+        for changes, tests in ((proposal.fix, False), (proposal.tests, True)):
+            part = {path: Edit(edits[path].before, file) for path, file in changes.items()}
+            part, reasons = await asyncio.to_thread(protect, part, committed, moved, tests=tests)
+            self.left_out |= reasons
+            parts.append(part)
+        whole = self._both_halves({*parts[0], *parts[1]}, found, moves)
+        fix, test_changes = ({p: e.after for p, e in part.items() if p in whole} for part in parts)
+        left_out = dict(sorted(self.left_out.items()))
+        return replace(proposal, fix=fix, tests=test_changes, left_out=left_out)
+
+    def _unfit(self, edits: Mapping[str, Edit], moves: Mapping[str, str]) -> dict[str, str]:
+        unfit, deleted = {}, {}
+        unseen = {path.rstrip("/") for path in self._unseen}
+        around_unseen = {path[:end] for path in unseen for end in _slashes(path)}
+        for path, edit in edits.items():
+            if edit.before and edit.after:
+                if mixes_encodings(edit.before.data, edit.after.data):
+                    unfit[path] = "now in two encodings; keep to the file's own, or to ASCII"
+            elif edit.after:
+                if path in around_unseen or unseen & {path, *(path[:n] for n in _slashes(path))}:
+                    unfit[path] = "the user has files there that this sandbox lacks"
+            elif edit.before and path not in moves:
+                deleted[path] = edit.before
+        return unfit | {path: _half(to) for path, to in self._strays(deleted).items()}
+
+    def _strays(self, deleted: Mapping[str, File]) -> dict[str, str]:
+        """Those of the deleted files that now lie where the patch does not reach."""
+        if not deleted:
+            return {}
+        strays = moved_out(deleted, self.left_out)
+        by_data = {file.data: path for path, file in deleted.items() if file.data}
+        sizes = set(map(len, by_data))
+        layers = [mount.overlay.upper for mount in self._tree.mounts("")[1] if mount.overlay]
+        places = [(self._tree.root, path) for path in (*self.left_out, *self._not_entered)]
+        for root, top in places + [(layer, "") for layer in layers]:
+            for path, status in islice(_walk(root, top.rstrip("/")), MAX_SEARCHED_FILES):
+                fits = min(status.st_size, MAX_FILE_BYTES + 1) in sizes
+                file = fits and self._tree.may_differ(path, status) and read_file(root, path)
+                if file and file.data in by_data:
+                    strays[by_data[file.data]] = top or "an ignored folder"
+        return strays
+
+    def _both_halves(
+        self, kept: set[str], found: Mapping[str, Edit], moves: Mapping[str, str]
+    ) -> set[str]:
+        """Without half of a move, or half of a file and a folder trading places."""
+        pairs = [*moves.items()]
+        pairs += [(p, p[:end]) for p in found for end in _slashes(p) if p[:end] in found]
+        pairs += [(other, one) for one, other in pairs]
+        while alone := {one: other for one, other in pairs if one in kept and other not in kept}:
+            kept = kept - alone.keys()
+            self.left_out |= {path: _half(other) for path, other in alone.items()}
+        return kept
+
+    async def _edits(self) -> dict[str, Edit]:
         await asyncio.to_thread(self._scan, "", False)
         await self._drop_ignored(self._run.base)
         if folders := [path for path in self._new if path.endswith("/")]:
@@ -143,7 +227,9 @@ class Capture:
         for path in ignored:
             if "__pycache__/" in path:
                 self.left_out["__pycache__/"] = "ignored"
-            elif not (path.endswith("/") and (self._run.base / path).exists()):
+            elif path.endswith("/") and (self._run.base / path).exists():
+                self._not_entered.append(path)
+            else:
                 self.left_out[path] = "ignored"
 
     async def _drop_newly_ignored(self) -> None:
@@ -155,8 +241,9 @@ class Capture:
                     Path(rules, path).write_bytes(read_beneath(self._tree.root, path, 2**20) or b"")
                 await self._drop_ignored(Path(rules))
 
-    def _read(self) -> Changes:
-        changes: dict[str, File | None] = dict.fromkeys(self._deleted)
+    def _read(self) -> dict[str, Edit]:
+        edits = {path: Edit(read_file(self._run.base, path), None) for path in self._deleted}
+        deleted = {edit.before.data for edit in edits.values() if edit.before}
         bytes_left = MAX_PATCH_BYTES
         for path in sorted(self._edited) + sorted(self._new):
             file, before = read_file(self._tree.root, path), read_file(self._run.base, path)
@@ -164,14 +251,49 @@ class Capture:
                 self.left_out[path] = "unreadable"
             elif file == before:
                 continue
-            elif file.is_binary and not (before and before.data == file.data):
+            elif (
+                file.is_binary
+                and file.data not in deleted
+                and file.data != (before and before.data)
+            ):
                 self.left_out[path] = "binary"
             elif len(file.data) > min(MAX_FILE_BYTES, bytes_left):
                 self.left_out[path] = "too large"
             else:
-                changes[path] = file
+                edits[path] = Edit(before, file)
                 bytes_left -= len(file.data)
-        return changes
+        return {path: edit for path, edit in edits.items() if edit.before or edit.after}
+
+
+def moved_out(deleted: Mapping[str, File], left_out: Mapping[str, str]) -> dict[str, str]:
+    """Where deleted files seem to have gone, by the names of those that no patch can hold."""
+    unheld = ("binary", "ignored", "too large", "scratch file")
+    names = {basename(path): path for path, why in left_out.items() if why in unheld}
+    kinds = {splitext(path)[1]: path for path, why in left_out.items() if why == "binary"}
+    found = {
+        path: names.get(basename(path)) or (file.is_binary and kinds.get(splitext(path)[1]))
+        for path, file in deleted.items()
+    }
+    return {path: to for path, to in found.items() if to}
+
+
+def _half(other: str) -> str:
+    return f"half of a move, and {other} is left out"
+
+
+def _walk(root: Path, path: str) -> Iterator[tuple[str, os.stat_result]]:
+    """The files at or beneath `path`."""
+    parent, _, name = path.rpartition("/")
+    with suppress(OSError):
+        with folder_beneath(root, parent) as folder:
+            status = os.lstat(name or ".", dir_fd=folder)
+        if not stat.S_ISDIR(status.st_mode):
+            yield path, status
+        elif path.count("/") <= MAX_DEPTH:
+            with folder_beneath(root, path) as folder:
+                names = os.listdir(folder)
+            for name in names:
+                yield from _walk(root, join(path, name))
 
 
 def _slashes(path: str) -> list[int]:

@@ -1,7 +1,10 @@
-"""Carries one file's edit over to another version of that file."""
+"""A patch as whole files, before and after: merging one edit, and finding the moves."""
 
+from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from posixpath import basename
 from tempfile import TemporaryDirectory
 
 from crossfix.core.git import GitError, git
@@ -41,3 +44,21 @@ async def _merge_lines(ours: bytes, base: bytes, theirs: bytes) -> bytes:
             return await git("merge-file", "--stdout", "ours", "base", "theirs", cwd=Path(folder))
         except GitError:
             raise Conflict from None
+
+
+def find_moves(edits: Mapping[str, Edit]) -> dict[str, str]:
+    """Where each deleted file went: to a path with its bytes, or to the new one of its name."""
+    by_data, by_name = defaultdict[bytes, list[str]](list), defaultdict[str, list[str]](list)
+    for path, edit in edits.items():
+        if edit.after:
+            by_data[edit.after.data].append(path)
+            if not edit.before:
+                by_name[basename(path)].append(path)
+    moves = {}
+    for path, edit in edits.items():
+        if edit.before and not edit.after:
+            same = by_data[edit.before.data] if edit.before.data else []
+            named = by_name[basename(path)]
+            if found := sorted({*same} & {*named}) or same or (named if len(named) == 1 else []):
+                moves[path] = found[0]
+    return moves

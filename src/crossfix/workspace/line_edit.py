@@ -7,9 +7,12 @@ import shlex
 from dataclasses import dataclass
 
 from crossfix.languages.syntax import syntax_errors
+from crossfix.workspace.changes import UTF16_MARKS, mixes_encodings
+from crossfix.workspace.hunks import lines_of
 from crossfix.workspace.session import Call, ToolError
 
 USAGE = "usage: line_edit FILE LINE[-LAST] --expect 'OLD' --with 'NEW'"
+ENCODE = "A script can edit the file, if it reads and writes in the file's own encoding."
 CONTEXT_LINES, MOST_SHOWN = 3, 40
 
 
@@ -42,8 +45,10 @@ def parse(args: list[str]) -> LineEdit:
 
 def apply(edit: LineEdit, source: bytes) -> tuple[bytes, str]:
     """The new file, in which every other byte is the same, and a view of the edited lines."""
+    if source.startswith(UTF16_MARKS):
+        raise ToolError(f"not applied: {edit.path} is UTF-16, and the text is UTF-8. {ENCODE}")
     bom = codecs.BOM_UTF8 if source.startswith(codecs.BOM_UTF8) else b""
-    lines = re.findall(rb"[^\n]*\n|[^\n]+", source[len(bom) :])
+    lines = lines_of(source[len(bom) :])
     expected, new = _lines(edit.expected) or [b""], _lines(edit.replacement)
     start = edit.first - 1
     end = edit.last or start + len(expected)
@@ -59,6 +64,12 @@ def apply(edit: LineEdit, source: bytes) -> tuple[bytes, str]:
         written[-1] = new[-1] + old[-1][len(old[-1].rstrip(b"\r\n")) :]
     lines[start:end] = written
     edited = bom + b"".join(lines)
+    # The old lines count too: they may be all that shows the file's encoding.
+    if mixes_encodings(source, source + b"\n" + edit.replacement):
+        raise ToolError(
+            f"not applied: the text is in another encoding than {edit.path}, and a file can have "
+            f"only one (commands are UTF-8). Keep to ASCII, with escapes. {ENCODE}"
+        )
     view = _view(lines, start, start + len(written))
     errors = syntax_errors(edit.path, edited)
     if errors and len(errors) > len(syntax_errors(edit.path, source)):

@@ -13,6 +13,7 @@ from crossfix.core.files import remove
 from crossfix.core.git import git, join_paths, quote
 from crossfix.runs.folder import RunFolder
 from crossfix.workspace.freeze import Start
+from crossfix.workspace.history import install_hooks
 
 SANDBOX_SETTINGS = """
 [core]
@@ -110,3 +111,4 @@ def _give_repository(run: RunFolder) -> None:
     shutil.copytree(run.start, target, copy_function=share, ignore=skipped)
     with (target / "config").open("a") as settings:
         settings.write(SANDBOX_SETTINGS)
+    install_hooks(target)

@@ -11,33 +11,45 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from crossfix.core.git import GitError, git, quote, split_paths
-from crossfix.workspace.changes import Changes, File, PatchError, digest
+from crossfix.workspace.changes import UTF16_MARKS, Changes, File, PatchError, digest
+from crossfix.workspace.hunks import lines_of
+from crossfix.workspace.split import combine
 
 GITLINK, FOLDER, ABSENT = "160000", "040000", "000000"
 _PATHS_A_CALL = 500
+_TWO_FORMS = b"# Apply this after patch.diff. On the starting tree, the same change reads:\n"
+_ALONE = b"#| "
 
 Git = Callable[..., Awaitable[bytes]]
 """Runs git in one repository. It takes git's arguments, and `stdin`."""
 
 
 class PatchStore:
+    """Turns changes into diffs and back, byte for byte, and writes nothing to `start`."""
+
     def __init__(self, start: Path, scratch: Path) -> None:
         """`start` is a bare repository whose HEAD is the starting tree."""
         self._start, self._scratch = start, scratch
         self._diffs: dict[str, bytes] = {digest({}): b""}
         self._read: dict[bytes, Changes] = {}
 
-    async def diff(self, changes: Changes) -> bytes:
+    async def diff(self, changes: Changes, after: Changes = {}) -> bytes:
+        """`git apply` takes it on the starting tree, or, if `after` is given, on top of that fix.
+        Either way `read` gives `changes` back."""
         key = digest(changes)
         if key not in self._diffs:
-            with self._borrowed() as env:
-                made = await git("fast-import", cwd=self._start, env=env, stdin=_commit(changes))
-                self._diffs[key] = await git(
-                    *("diff-tree", "-p", "--binary", "--no-renames", "HEAD", made.decode().strip()),
-                    cwd=self._start,
-                    env=env,
-                )
-        return self._diffs[key]
+            self._diffs[key] = await self._between({}, changes)
+        if not changes.keys() & after.keys():
+            return self._diffs[key]
+        # Hunks that are neighbours lie in each other's context, so no one diff fits both trees.
+        alone = (_ALONE + line for line in lines_of(self._diffs[key]))
+        return b"".join([_TWO_FORMS, *alone, await self._between(after, combine(after, changes))])
+
+    async def _between(self, old: Changes, new: Changes) -> bytes:
+        with self._borrowed() as env:
+            own = partial(git, cwd=self._start, env=env)
+            commits = (await own("fast-import", stdin=_commit(old) + _commit(new))).decode().split()
+            return await own("diff-tree", "-p", "--binary", "--no-renames", *commits)
 
     async def read(self, diff: bytes) -> Changes:
         if not diff.removeprefix(codecs.BOM_UTF8).strip():
@@ -49,20 +61,30 @@ class PatchStore:
                 self._read[diff] = await self._staged(env)
         return self._read[diff]
 
-    async def originals(self, paths: Iterable[str]) -> dict[str, File]:
-        """Those of the paths that are files in the starting tree."""
+    async def originals(self, paths: Iterable[str], commit: str = "HEAD") -> dict[str, File]:
+        """Those of the paths that are files in the starting tree, or in a commit before it."""
         own = partial(git, cwd=self._start, env={"GIT_DIR": str(self._start)})
-        return await files_at(own, "HEAD", paths)
+        return await files_at(own, commit, paths)
 
     async def _apply(self, diff: bytes, env: dict[str, str]) -> None:
+        if diff.startswith(UTF16_MARKS):
+            raise PatchError("it is UTF-16, as PowerShell's `>` writes: use `git diff --output`")
+        if re.search(rb"(?m)^\x1b\[[0-9;]*m(diff |--- |@@ )", diff):
+            raise PatchError("it has colour codes: make it again with `git diff --no-color`")
         diff = diff.removeprefix(codecs.BOM_UTF8)
+        if diff.startswith(_TWO_FORMS.strip()):
+            diff = b"".join(
+                line[len(_ALONE) :] for line in lines_of(diff) if line.startswith(_ALONE)
+            )
         # Git ends a header with LF, so a CR there means that an editor converted every line.
         if re.search(rb"(?m)^\+\+\+ .*\r\n@@ ", diff):
             diff = diff.replace(b"\r\n", b"\n")
         no_prefix = ["-p0"] if re.search(rb"(?m)^diff --git (.+) \1$", diff) else []
+        # Unless it is told that context was left out, git puts such a hunk at the file's end.
+        no_context = [] if b"\n " in diff.partition(b"\n@@ ")[2] else ["--unidiff-zero"]
         try:
             await git(
-                *("apply", "--cached", "--whitespace=nowarn", *no_prefix, "-"),
+                *("apply", "--cached", "--whitespace=nowarn", *no_prefix, *no_context, "-"),
                 cwd=self._start,
                 env=env,
                 stdin=diff if diff.endswith(b"\n") else diff + b"\n",
@@ -129,8 +151,9 @@ async def files_at(run: Git, tree: str, paths: Iterable[str]) -> dict[str, File]
 
 
 def _next_blob(stream: io.BytesIO) -> bytes:
-    size = int(stream.readline().split()[2])
-    return stream.read(size + 1)[:-1]
+    """Empty for one that a partial clone lacks."""
+    size = stream.readline().split()[-1]
+    return stream.read(int(size) + 1)[:-1] if size.isdigit() else b""
 
 
 def _commit(changes: Changes) -> bytes:

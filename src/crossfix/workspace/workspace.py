@@ -7,7 +7,6 @@ import shutil
 import threading
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
-from dataclasses import replace
 from functools import cached_property, partial
 from itertools import count
 from pathlib import Path
@@ -102,10 +101,8 @@ class Workspace:
         return sorter.split(changes, "\n".join([test_scripts, *commands]))
 
     async def capture(self, tree: Tree, test_scripts: str = "") -> Proposal:
-        capture = Capture(tree, self.listing, self.run)
-        proposal = await self.split(await capture.changes(), test_scripts)
-        left_out = dict(sorted({**capture.left_out, **proposal.left_out}.items()))
-        return replace(proposal, left_out=left_out)
+        capture = Capture(tree, self.start, self.listing, self.run)
+        return await capture.proposal(partial(self.split, test_scripts=test_scripts))
 
     async def tree(self, name: str, diffs: Sequence[Path] = ()) -> Tree:
         """The tree of that name as it was left, or else a new one with those `diffs` that exist."""
