@@ -49,7 +49,7 @@ async def commit_to(plan: BranchPlan, tree: str, message: str) -> str:
 
 
 async def _check_name(checkout: Checkout, name: str) -> None:
-    if await checkout.ask("check-ref-format", "--branch", name) != name:
+    if not name or await checkout.ask("check-ref-format", "--branch", name) != name:
         raise InputError(f"`{name}` is not a valid name for a branch")
     branches = await checkout.run("for-each-ref", "--format=%(refname:strip=2)", "refs/heads")
     for other in branches.splitlines():
