@@ -13,7 +13,7 @@ from pathlib import Path
 
 from crossfix import repair
 from crossfix.config import Layer, load_config
-from crossfix.repair.demo import make_example
+from crossfix.repair.recorded import make_example
 from tests.scripted import ScriptedServer, uncached_chars
 
 TARGETS = {"calls": 0.25, "uncached": 0.5}

@@ -17,7 +17,7 @@ import typer
 from crossfix.cli.main import build_app
 from crossfix.config import file_layer, read_yaml
 from crossfix.config.layers import resolve
-from crossfix.repair.demo import DEMO, make_example
+from crossfix.repair.recorded import DEMO, make_example
 from crossfix.research.pipeline.file import read_pipeline
 from tests import needs
 from tests.scripted import DONE, Say

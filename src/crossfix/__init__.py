@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from crossfix.api import Run, apply, fix, load_run, select
+    from crossfix.api import Run, apply, fix, load_run, replay, resume, select, undo
     from crossfix.core.errors import CrossfixError, InputError
     from crossfix.delivery import Delivery, DeliveryError
     from crossfix.delivery.forges import Issue
@@ -43,5 +43,8 @@ __all__ = [
     "fix",
     "load_run",
     "rank",
+    "replay",
+    "resume",
     "select",
+    "undo",
 ]

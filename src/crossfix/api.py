@@ -2,34 +2,46 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from tempfile import mkdtemp
 from typing import TYPE_CHECKING, Any
 
 from crossfix.config import Config, Layer, file_layer
 from crossfix.config.layers import resolve
-from crossfix.core.errors import InputError
+from crossfix.core.errors import CrossfixError, InputError
+from crossfix.core.files import remove
+from crossfix.core.git import checkout_top
 from crossfix.core.task import Task, UserTest
-from crossfix.delivery import Delivery, DeliveryOptions
+from crossfix.delivery import Delivery, DeliveryError, DeliveryOptions
 from crossfix.delivery.forges import Issue, read_issue
 from crossfix.runs.folder import RunFolder, RunRecord, Status
-from crossfix.runs.index import find_run, new_run_folder, remember_run
+from crossfix.runs.index import find_run, latest_run_in, new_run_folder, remember_run
+from crossfix.runs.seal import seal, trust_in
+from crossfix.runs.selection import Selection
 
 if TYPE_CHECKING:
     from crossfix.agent.context import Observer
-    from crossfix.selection import Selection
+    from crossfix.delivery.plan import DeliveryPlan
+    from crossfix.repair.replay import Difference
 
 StrPath = str | Path
-Settings = Config | Mapping[str, Any] | StrPath | None
-"""A whole configuration, or what a settings file holds, or that file."""
+Settings = Config | Mapping[str, Any] | StrPath | list[Layer] | None
+"""A whole configuration, or what a settings file holds, or that file, or layers of settings."""
 
 
 @dataclass(frozen=True)
 class Run:
+    """A run as it stood when the call returned."""
+
     folder: RunFolder
     record: RunRecord = field(repr=False)
     delivery: Delivery = field(default_factory=Delivery)
     """What the call that returned this did with the patch."""
+    held_back: str | None = None
+    """Why a patch that was asked for was not delivered."""
+    differences: "Sequence[Difference]" = ()
+    """Those that `replay` found."""
 
     @property
     def path(self) -> Path:
@@ -53,14 +65,16 @@ class Run:
         return self.folder.tests_diff.read_bytes() if self.folder.tests_diff.exists() else b""
 
     @property
-    def selection(self) -> "Selection | None":
+    def selection(self) -> Selection | None:
         return self.folder.read_selection()
 
 
 def load_run(run: StrPath | None = None) -> Run:
     """By its folder or its name. None is the latest."""
     folder = RunFolder(find_run(run))
-    return Run(folder, folder.read())
+    record = folder.read()
+    folder.require_no_links()
+    return Run(folder, record)
 
 
 async def fix(
@@ -89,17 +103,94 @@ async def fix(
     wishes = DeliveryOptions(apply, branch, pr, remote, base)
     resolved = _configure(repo, config, preset, k=k, name=model, base_url=base_url)
     task = await _task(issue, repo, failing, tests, observer.notify)
+    plan = None
     if wishes:
-        from crossfix.delivery.chosen import choose
-        from crossfix.delivery.plan import deliver, prepare
+        from crossfix.delivery.plan import prepare
 
         plan = await prepare(task, wishes, observer.notify)
-    folder = _folder(out, repo)
-    run = Run(folder, await repair.fix(task, resolved, folder.path, observer=observer))
-    if wishes and run.status == "verified":
-        done = await deliver(plan, choose(folder), observer.notify)
-        return replace(run, delivery=done)
-    return run
+    folder, asked = _folder(out, repo), asdict(wishes) if wishes else {}
+    record = await repair.fix(task, resolved, folder.path, observer=observer, delivery=asked)
+    return await _deliver_as_asked(Run(folder, record), observer, plan)
+
+
+async def resume(
+    run: Run | StrPath | None = None,
+    *,
+    repo: StrPath | None = None,
+    model: str | None = None,
+    base_url: str | None = None,
+    config: Settings = None,
+    observer: "Observer | None" = None,
+) -> Run:
+    """Carry a run on, and do with its patch what `fix` was asked to. A setting that can no longer
+    take effect is refused."""
+    from crossfix import repair
+    from crossfix.repair.stored import require_usable
+
+    observer, loaded = observer or _silent(), _load(run)
+    layers = _layers(config, name=model, base_url=base_url)
+    require_usable(loaded.folder, loaded.record, layers)
+    place = _place(loaded, repo)
+    if loaded.record.finished and any(layer.values for layer in layers):
+        observer.notify("The run is over, so the settings that you gave change nothing.")
+    record = await repair.resume(loaded.path, observer=observer, layers=layers, place=place)
+    return await _deliver_as_asked(Run(loaded.folder, record), observer)
+
+
+async def replay(
+    run: Run | StrPath | None = None,
+    *,
+    repo: StrPath | None = None,
+    config: Settings = None,
+    out: StrPath | None = None,
+    observer: "Observer | None" = None,
+) -> Run:
+    """Run a run's replies again, live, as a new run whose `differences` say what changed."""
+    from crossfix.repair.replay import replay
+
+    observer, loaded = observer or _silent(), _load(run)
+    layers, place = _layers(config), _place(loaded, repo)
+    folder = _folder(out, Path("replay"))
+    record, differences = await replay(
+        loaded.path, folder.path, observer=observer, layers=layers, place=place
+    )
+    return Run(folder, record, differences=differences)
+
+
+async def demo(
+    *,
+    model: str | None = None,
+    base_url: str | None = None,
+    k: int | None = None,
+    config: Settings = None,
+    out: StrPath | None = None,
+    observer: "Observer | None" = None,
+) -> Run:
+    """Repair the bundled example; with no `model` or `base_url`, from recorded replies."""
+    from crossfix import repair
+    from crossfix.repair.recorded import DEMO_CANDIDATES, demo_replies, make_example
+
+    observer, recorded = observer or _silent(), not (model or base_url)
+    most = DEMO_CANDIDATES if recorded else 1
+    layers = [Layer("demo", {"k": most}), *_layers(config, k=k, name=model, base_url=base_url)]
+    if recorded:
+        most = min(most, resolve(None, "default", layers).k)
+        layers.append(Layer("demo", {"k": most, "action_format": "markdown_bash"}))
+        observer.notify(
+            "No model is used: its replies are recorded. The sandbox, the commands, the tests and "
+            "the selection all run live.\n"
+        )
+    resolved, folder = resolve(None, "default", layers), _folder(out, Path("demo"))
+    # Not in the run's folder: `apply` runs git there, with the settings that it finds.
+    task = await make_example(Path(mkdtemp(prefix="crossfix-demo-")))
+    observer.notify(f"The repository: {task.repo}\nThe issue: {task.issue}")
+    try:
+        replies = demo_replies() if recorded else None
+        record = await repair.fix(task, resolved, folder.path, observer=observer, replies=replies)
+    except InputError:
+        remove(task.repo)
+        raise
+    return Run(folder, record)
 
 
 async def select(
@@ -140,22 +231,110 @@ async def apply(
     pr: bool = False,
     remote: str | None = None,
     base: str | None = None,
-    notify: Callable[[str], None] = lambda text: None,
+    observer: "Observer | None" = None,
+    notify: Callable[[str], None] | None = None,
 ) -> Run:
-    """Hand over a run's patch, verified or not: to the working tree, unless a branch is asked."""
+    """Deliver a run's patch, verified or not: to the working tree, unless a branch is asked.
+    `notify` is short for an observer that hears only that."""
+    from crossfix.delivery.chosen import choose
+    from crossfix.delivery.plan import deliver, prepare
+    from crossfix.repair.stored import foreign, is_checkout, private_copy
+
+    tell = notify or (observer or _silent()).notify
+    wishes = DeliveryOptions(branch is None and not pr, branch, pr, remote, base)
+    loaded = _load(latest_run_in(None) if run is None else run)
+    if run is None and loaded.record.replay:
+        raise InputError("there are only replays among your runs: name the run to apply")
+    chosen = choose(loaded.folder, None if candidate is None else str(candidate))
+    own, task = trust_in(loaded.folder, loaded.record).own, chosen.task
+    target = Path(repo).resolve() if repo else task.repo if own else Path.cwd()
+    if checkout_top(target).is_relative_to(loaded.path):
+        raise InputError(f"{target} is inside the run's folder: name your checkout with --repo")
+    if own:
+        task = task.model_copy(update={"repo": target})
+    elif repo or is_checkout(target, loaded.folder):
+        task = Task(issue=task.issue, tests=task.tests, repo=target)
+        tell(
+            f"{foreign(loaded.folder, loaded.record)}. Not taken from it: its checkout and its "
+            "issue's address. Its status is its own claim."
+        )
+    else:
+        raise InputError(f"{foreign(loaded.folder, loaded.record)}, so pass --repo")
+    if run is None:
+        tell(f"Taking the patch of the latest run, {loaded.path}, to {task.repo}")
+    plan, chosen = await prepare(task, wishes, tell), replace(chosen, task=task)
+    if chosen.doubt:
+        tell(f"The patch of candidate {chosen.name} is not verified: {chosen.doubt}")
+    if wishes.apply:
+        return replace(loaded, delivery=await deliver(plan, chosen, tell))
+    async with private_copy(loaded.folder, task, tell) as copy:  # A branch is tested again.
+        try:
+            done = await deliver(plan, replace(chosen, run=copy), tell)
+        except DeliveryError as error:
+            error.run, error.done.run = loaded.path, str(loaded.path)
+            raise
+    return replace(loaded, delivery=replace(done, run=str(loaded.path)))
+
+
+async def undo(run: Run | StrPath | None = None, *, repo: StrPath = ".") -> Delivery:
+    """Take back the last apply to `repo`. With `run`, only if it was of that run."""
+    from crossfix.delivery.undo import undo
+
+    return await undo(Path(repo), run.path if isinstance(run, Run) else Path(run) if run else None)
+
+
+async def _deliver_as_asked(
+    run: Run, observer: "Observer", plan: "DeliveryPlan | None" = None
+) -> Run:
+    """Once, when the user's own run has ended. Until then the record keeps what they asked for."""
+    folder, record = run.folder, run.record
+    if not (record.finished and record.delivery):
+        return run
+    if not plan and not trust_in(folder, record).in_place:
+        observer.notify(f"{run.path} is not the folder that you made, so nothing is applied.")
+        return run
     from crossfix.delivery.chosen import choose
     from crossfix.delivery.plan import deliver, prepare
 
-    wishes = DeliveryOptions(branch is None and not pr, branch, pr, remote, base)
-    loaded = load_run(run.path if isinstance(run, Run) else run)
-    chosen = choose(loaded.folder, None if candidate is None else str(candidate))
-    task = chosen.task.model_copy(update={"repo": Path(repo).resolve()} if repo else {})
-    if run is None:
-        notify(f"Taking the patch of the latest run, {loaded.path}, to {task.repo}")
-    plan = await prepare(task, wishes, notify)
-    if chosen.doubt:
-        notify(f"The patch of candidate {chosen.name} is not verified: {chosen.doubt}")
-    return replace(loaded, delivery=await deliver(plan, chosen, notify))
+    wishes, done = DeliveryOptions(**record.delivery), Delivery()
+    try:
+        if record.status == "verified":
+            plan = plan or await prepare(record.task, wishes, observer.notify)
+            done = await deliver(plan, choose(folder), observer.notify)
+        elif record.winner:
+            held = "the patch is not verified, so it stays in the run"
+            run = replace(run, held_back=f"{held}; `crossfix apply` takes it anyway")
+    except CrossfixError as error:
+        _forget_wishes(run)
+        done = error.done if isinstance(error, DeliveryError) else done
+        raise DeliveryError(str(error), run.path, done) from None
+    _forget_wishes(run)
+    return replace(run, delivery=done)
+
+
+def _forget_wishes(run: Run) -> None:
+    run.record.delivery = {}
+    seal(run.folder, run.record, files=False)
+    run.folder.write(run.record)
+
+
+def _load(run: Run | StrPath | None) -> Run:
+    return load_run(run.path if isinstance(run, Run) else run)
+
+
+def _place(run: Run, repo: StrPath | None) -> Task | None:
+    """The checkout for a run that is somebody else's: `repo`, or the one that we are in."""
+    from crossfix.repair.stored import is_checkout
+
+    folder = Path(repo or ".").resolve()
+    if repo and trust_in(run.folder, run.record).own:
+        if checkout_top(folder) != checkout_top(run.record.task.repo):
+            raise InputError(f"this run is your own, and keeps its checkout {run.record.task.repo}")
+    elif is_checkout(folder, run.folder):
+        return Task(issue="", repo=folder)
+    elif repo:
+        raise InputError(f"{folder} is not a git checkout outside the run's folder")
+    return None
 
 
 def _silent() -> "Observer":
@@ -174,15 +353,22 @@ def _folder(out: StrPath | None, repo: Path) -> RunFolder:
 def _configure(
     repo: Path, config: Settings, preset: str | None, *, k: int | None = None, **model: str | None
 ) -> Config:
-    named: dict[str, Any] = {} if k is None else {"k": k}
-    if given := {key: value for key, value in model.items() if value is not None}:
-        named["model"] = given
+    if not isinstance(config, Config):
+        return resolve(repo, preset, _layers(config, k=k, **model))
+    if preset or any(value is not None for value in (k, *model.values())):
+        raise InputError("a whole Config leaves no room for `model`, `base_url`, `k`, `preset`")
+    return config
+
+
+def _layers(config: Settings, *, k: int | None = None, **model: str | None) -> list[Layer]:
     if isinstance(config, Config):
-        if named or preset:
-            raise InputError("a whole Config leaves no room for `model`, `base_url`, `k`, `preset`")
-        return config
-    own = file_layer(Path(config)) if isinstance(config, StrPath) else Layer("config", config or {})
-    return resolve(repo, preset, [own, Layer("arguments", named)])
+        config = config.model_dump(mode="json")
+    if isinstance(config, StrPath):
+        config = [file_layer(Path(config))]
+    layers = config if isinstance(config, list) else [Layer("config", config or {})]
+    named = {"k": k, **{f"model.{key}": value for key, value in model.items()}}
+    given = ((key, value) for key, value in named.items() if value is not None)
+    return [*layers, *(Layer.setting("arguments", key, value) for key, value in given)]
 
 
 async def _task(

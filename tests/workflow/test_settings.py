@@ -201,7 +201,7 @@ def test_pruning_spares_new_runs_busy_runs_and_the_users_own_folders(top):
     )
     remember_run(top, top)  # As a refused --out leaves it.
     with busy.locked():
-        assert [run.status for run in stored_runs()[1:3]] == ["interrupted", "running"]
+        assert [run.record.status for run in stored_runs()[1:3]] == ["interrupted", "running"]
         assert len(prune(keep=0, days=30)) == 2
     assert [run.folder for run in stored_runs()] == [new, busy]
     assert set(runs_folder().iterdir()) == {new.path, busy.path}

@@ -71,9 +71,9 @@ def _text(value: object) -> str:
 
 def _table(found: list["Setting"]) -> str:
     keys = max(len(one.key) for one in found)
-    room = max(shutil.get_terminal_size((100, 0)).columns - keys - 32, 24)
+    most = max(shutil.get_terminal_size((100, 0)).columns - keys - 32, 24)
     values = [" ".join(_text(one.value).split()) for one in found]
-    values = [value if len(value) <= room else f"{value[: room - 3]}..." for value in values]
+    values = [value if len(value) <= most else f"{value[: most - 3]}..." for value in values]
     width = max(map(len, values))
     here = f"{Path.cwd()}/"
     return "\n".join(

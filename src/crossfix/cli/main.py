@@ -10,11 +10,28 @@ from crossfix.core.text import printable
 if TYPE_CHECKING:
     import typer  # Otherwise imported under `main`, where an early Ctrl-C is caught.
 
-COMMANDS = (
-    "fix", "demo", "resume", "replay", "apply", "view", "runs", "select", "trace",
-    "serve", "doctor", "config", "bench", "grade", "mine", "report", "export", "pipeline", "stage",
-)  # fmt: skip
-"""Each is the function `command` of the module with its name."""
+COMMANDS = {
+    "fix": "repair:fix",
+    "demo": "repair:demo",
+    "resume": "repair:resume",
+    "replay": "repair:replay",
+    "apply": "apply:command",
+    "view": "view:command",
+    "runs": "runs:command",
+    "select": "repair:select",
+    "trace": "trace:command",
+    "serve": "serve:command",
+    "doctor": "doctor:command",
+    "config": "config:command",
+    "bench": "bench:command",
+    "grade": "grade:command",
+    "mine": "mine:command",
+    "report": "report:command",
+    "export": "export:command",
+    "pipeline": "pipeline:command",
+    "stage": "stage:command",
+}
+"""Each command's module in this package, and its function there."""
 ABOUT = """Turn a bug report and a repository into a tested patch.
 
 \b
@@ -52,11 +69,13 @@ def build_app(wanted: str | None = None) -> "typer.Typer":
         pass
 
     for name in (wanted,) if wanted in COMMANDS else COMMANDS:
-        module = importlib.import_module(f"crossfix.cli.{name}")
+        home, _, function = COMMANDS[name].partition(":")
+        module = importlib.import_module(f"crossfix.cli.{home}")
+        command = getattr(module, function)
         # Left to itself, the list of commands cuts a summary off at the screen's edge.
-        summary = (module.command.__doc__ or "").partition("\n")[0].partition(". ")[0].rstrip(".")
+        summary = (command.__doc__ or "").partition("\n")[0].partition(". ")[0].rstrip(".")
         context = getattr(module, "CONTEXT", None)
-        app.command(name, short_help=f"{summary}.", context_settings=context)(module.command)
+        app.command(name, short_help=f"{summary}.", context_settings=context)(command)
     return app
 
 

@@ -63,10 +63,9 @@ AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
 
 
 def run_names(incomplete: str) -> list[str]:
-    from crossfix.runs.index import runs_folder
+    from crossfix.runs import index
 
-    names = (record.parent.name for record in runs_folder().glob("*/run.json"))
-    return sorted((name for name in names if name.startswith(incomplete)), reverse=True)
+    return [name for name in index.run_names() if name.startswith(incomplete)]
 
 
 Run = Annotated[

@@ -61,7 +61,7 @@ def command(
 def _fields(run: "StoredRun") -> dict[str, str]:
     return {
         "name": run.entry.name,
-        "status": run.status,
+        "status": run.record.status,
         "started": time.strftime("%Y-%m-%dT%H:%M:%S%z", time.localtime(run.record.started)),
         "run": str(run.folder.path),
         "repo": str(run.record.task.repo),
@@ -73,6 +73,6 @@ def _table(runs: list["StoredRun"]) -> str:
     rows = [("RUN", "STATUS", "ISSUE")]
     rows += [(run["name"], run["status"], run["issue"]) for run in map(_fields, runs)]
     width = max(len(name) for name, _, _ in rows)
-    room = max(shutil.get_terminal_size().columns - width - 16, 20)
-    lines = (f"{name:{width}}  {status:11}  {issue[:room]}" for name, status, issue in rows)
+    max_chars = max(shutil.get_terminal_size().columns - width - 16, 20)
+    lines = (f"{name:{width}}  {status:11}  {issue[:max_chars]}" for name, status, issue in rows)
     return printable("\n".join(lines))

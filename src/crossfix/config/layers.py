@@ -1,7 +1,7 @@
 """The order of settings: preset, project, user, environment, then the caller's own."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 from platformdirs import user_config_path
 
 from crossfix.config import Config, Layer, build_config, preset_layers
+from crossfix.config.load import leaves
 from crossfix.config.repository import ProjectFile, extra_layers, project_layers, read_settings
 
 VARIABLES = {"CROSSFIX_BASE_URL": "base_url", "CROSSFIX_MODEL": "name"}
@@ -66,17 +67,7 @@ class Setting:
 
 def explain(layers: Sequence[Layer]) -> list[Setting]:
     values = build_config(layers).model_dump(mode="json")
-    return [
-        Setting(".".join(path), value, _origin(path, layers)) for path, value in _leaves(values, ())
-    ]
-
-
-def _leaves(value: object, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], object]]:
-    if isinstance(value, dict) and value:
-        for key, inner in value.items():
-            yield from _leaves(inner, (*path, key))
-    else:
-        yield path, value
+    return [Setting(".".join(path), value, _origin(path, layers)) for path, value in leaves(values)]
 
 
 def _origin(path: Sequence[str], layers: Sequence[Layer]) -> str:

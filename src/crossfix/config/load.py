@@ -1,6 +1,6 @@
 """A configuration is a preset with layers of overrides, merged in order and then validated."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cache
@@ -27,7 +27,11 @@ class Layer:
 
     @classmethod
     def setting(cls, origin: str, dotted_key: str, value: Any) -> Self:
-        for name in reversed(dotted_key.split(".")):
+        return cls.at(origin, dotted_key.split("."), value)
+
+    @classmethod
+    def at(cls, origin: str, path: Sequence[str], value: Any) -> Self:
+        for name in reversed(path):
             value = {name: value}
         return cls(origin, value)
 
@@ -114,6 +118,20 @@ def merge(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any]:
         both_mappings = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
         merged[key] = merge(merged[key], value) if both_mappings else value
     return merged
+
+
+def flatten(values: Mapping[str, Any]) -> dict[str, Any]:
+    """By dotted key. A list, or a mapping with nothing in it, is one value."""
+    return {".".join(path): value for path, value in leaves(values)}
+
+
+def leaves(values: Mapping[str, Any]) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """As `flatten`, with keys as paths: the name of a skill or a tool may hold a dot."""
+    for key, value in values.items():
+        if isinstance(value, Mapping) and value:
+            yield from (((key, *path), inner) for path, inner in leaves(value))
+        else:
+            yield (key,), value
 
 
 def load_config(preset: str = "default", layers: Sequence[Layer] = ()) -> Config:

@@ -11,7 +11,7 @@ from crossfix.core.git import git, join_paths, quote, split_paths
 from crossfix.delivery import Obstacle
 from crossfix.delivery.branch import BranchPlan
 from crossfix.delivery.chosen import Chosen
-from crossfix.repair.commands import stored_config
+from crossfix.repair.stored import stored_config
 from crossfix.testing import Judge, check, load_candidate, user_suite
 from crossfix.testing.suite import make_test
 from crossfix.workspace import open_workspace

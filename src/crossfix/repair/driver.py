@@ -10,20 +10,31 @@ from crossfix import selection
 from crossfix.agent import Actor, Observer, RunContext, State, run_agent
 from crossfix.config import Config
 from crossfix.core.concurrency import gather
-from crossfix.core.errors import InfrastructureError
+from crossfix.core.errors import CrossfixError, InfrastructureError
 from crossfix.core.files import remove, write_atomically
+from crossfix.core.messages import Usage
 from crossfix.models import Model, open_model
-from crossfix.repair.folder import tally
 from crossfix.repair.preflight import preflight
 from crossfix.repair.recorded import RecordedModel
 from crossfix.repair.report import write_report
-from crossfix.runs.folder import CandidateFolder, RunFolder, RunRecord, candidate_name
-from crossfix.testing import Candidate, Examiner, Judge, load_candidate
-from crossfix.workspace import open_workspace
+from crossfix.runs.folder import (
+    CandidateFolder,
+    CandidateSummary,
+    RunFolder,
+    RunRecord,
+    candidate_name,
+)
+from crossfix.runs.seal import seal
+from crossfix.testing import Candidate, Examiner, Judge, Suite, load_candidate
+from crossfix.workspace import Workspace, open_workspace
+from crossfix.workspace.share import read_share
 
 
 @dataclass
 class Driver:
+    """Takes a run from wherever it stands to its end. The caller holds the run's lock, and has
+    made sure that the record and the starting tree are the user's own: they are sealed here."""
+
     run: RunFolder
     record: RunRecord
     config: Config
@@ -35,7 +46,7 @@ class Driver:
         """A failed server, sandbox or disk is recorded and returned; the rest is raised too."""
         record, began = self.record, time.monotonic()
         record.status, record.reason = "running", ""
-        self.run.write(record)
+        self._save()
         try:
             self.run.reserve()
             await self._work()
@@ -49,9 +60,24 @@ class Driver:
             tally(self.run, record, self.states)
             with suppress(OSError):  # On a full disk, the record is what must be written.
                 write_report(self.run, record)
-            self.run.write(record)
+            self._save()
         await asyncio.to_thread(tidy, self.run, record, self.config)
         return record
+
+    def _save(self) -> None:
+        seal(self.run, self.record)
+        self.run.write(self.record)
+
+    def _checkpoint(self) -> None:
+        """For what a run that is killed must not forget."""
+        seal(self.run, self.record)
+        self.run.write(self.record, keep_reserve=True)
+
+    async def _seal_when_ready(self, workspace: Workspace) -> None:
+        with suppress(CrossfixError, OSError):  # Whoever needs the tree, or the disk, is told.
+            self._checkpoint()
+            await workspace.ready()
+            self._checkpoint()
 
     async def _work(self) -> None:
         task, notify = self.record.task, self.observer.notify
@@ -61,6 +87,7 @@ class Driver:
             )
             self.record.head = workspace.start.head
             self.record.versions["sandbox"] = workspace.backend.name
+            stack.callback(asyncio.create_task(self._seal_when_ready(workspace)).cancel)
             examiner = Examiner(Judge(workspace))
             failures = await stack.enter_async_context(preflight(examiner, notify))
             model = self.model or await self._open_model(stack)
@@ -83,10 +110,12 @@ class Driver:
             open_model(config.model, notify, candidates=config.k)
         )
         most = model.most_candidates
-        if most and most < config.k and "k" not in config.model_fields_set:
+        if most and most < config.k and not self.record.k_settled:
             notify(f"Running at most {most} candidates, to suit this machine; -k changes that.")
             self.config = config.model_copy(update={"k": most})
             self.record.config["k"] = most
+        self.record.k_settled = True
+        self._checkpoint()
         return model
 
     async def _generate(self, context: RunContext, failures: str) -> None:
@@ -146,9 +175,41 @@ def _cause(error: BaseException) -> str:
     return str(error)
 
 
+def tally(run: RunFolder, record: RunRecord, states: dict[str, State]) -> None:
+    """Bring the totals up to date. `states` spares reading the events of those it holds."""
+    record.candidates = {
+        folder.name: _summary(folder, states.get(folder.name) or State.of(folder.events()))
+        for folder in run.candidates()
+    }
+    if rounds := [State.of(folder.events()) for folder in run.hearings()]:
+        usage = sum((state.usage for state in rounds), Usage())
+        record.referee = CandidateSummary(
+            turns=sum(state.turns for state in rounds),
+            usage=usage,
+            usage_by_phase={"referee": usage},
+        )
+    everyone = [*record.candidates.values(), *filter(None, [record.referee])]
+    record.totals = sum((summary.usage for summary in everyone), Usage())
+
+
+def _summary(folder: CandidateFolder, state: State) -> CandidateSummary:
+    ended = state.ended
+    finished = ended and ended.ending == "finished" and state.handovers
+    return CandidateSummary(
+        turns=state.turns,
+        usage=state.usage,
+        usage_by_phase=state.usage_by_phase,
+        ending=ended.ending if ended else None,
+        reason=ended.reason if ended else state.interruption,
+        report=state.handovers[-1].memo if finished else "",
+        left_out=ended.left_out if ended else {},
+        retired=Suite(folder.name, share=read_share(folder.share)).retired,
+    )
+
+
 def tidy(run: RunFolder, record: RunRecord, config: Config) -> None:
     """Delete the working copies of a run that is over."""
-    if record.status not in ("running", "interrupted"):
+    if record.finished:
         remove(run.work)
         if not config.keep_start:
             remove(run.start)

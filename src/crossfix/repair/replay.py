@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -10,12 +11,15 @@ from pathlib import Path
 from crossfix.agent import Observer
 from crossfix.config import Layer
 from crossfix.core.errors import InputError
-from crossfix.core.events import Acted, Observed, Opened, Replied
+from crossfix.core.events import Opened
+from crossfix.core.task import Task
 from crossfix.core.text import elide
-from crossfix.repair.commands import SILENT, start, stored_config
-from crossfix.repair.folder import new_record, new_run
+from crossfix.repair.commands import SILENT, new_record, start
 from crossfix.repair.recorded import replies_of, store_replies
-from crossfix.runs.folder import CandidateFolder, RunFolder, RunRecord
+from crossfix.repair.stored import rebuild_start, take_up
+from crossfix.runs.folder import CandidateFolder, RunFolder, RunRecord, new_run
+from crossfix.runs.seal import trust_in
+from crossfix.runs.turns import Turn, steps_of
 from crossfix.testing.candidate import read_diff
 from crossfix.workspace import adopt_start
 
@@ -31,10 +35,18 @@ class Difference:
 
 
 async def replay(
-    source: Path, out: Path, *, observer: Observer = SILENT, layers: Sequence[Layer] = ()
+    source: Path,
+    out: Path,
+    *,
+    observer: Observer = SILENT,
+    layers: Sequence[Layer] = (),
+    place: Task | None = None,
 ) -> tuple[RunRecord, list[Difference]]:
+    """`place` gives the checkout, if the run turns out to be somebody else's."""
     earlier = RunFolder(source.resolve())
-    then, replies = earlier.read(), list(replies_of(earlier))
+    then = earlier.read()
+    earlier.require_no_links()
+    replies = list(replies_of(earlier))
     if then.job != "fix" or not replies:
         raise InputError(f"{source} holds no replies of its own to replay")
     opening = next(e for f in earlier.candidates() for e in f.events() if isinstance(e, Opened))
@@ -43,15 +55,27 @@ async def replay(
         "model": {"context_tokens": None},
         "agent": {"output_chars": opening.output_chars},
     }
-    config = stored_config(earlier, then, [Layer("replay", as_recorded), *layers])
+    if not earlier.start.exists():
+        raise InputError(f"{source} did not keep its starting tree")
+    first = [Layer("replay", as_recorded)]
+    if trust_in(earlier, then).own and then.config["sandbox"]["kind"] == "none":
+        # Leave to run unconfined was given for one run.
+        first.append(Layer.setting("replay", "sandbox.kind", None))
+    taken, config = take_up(earlier, then, [*first, *layers], observer.notify, place=place)
     with new_run(out) as run:
-        adopt_start(earlier, run)
+        if trust_in(earlier, then).intact:
+            adopt_start(earlier, run)
+        else:
+            shutil.copytree(earlier.start, run.start)
+            await rebuild_start(run, taken.task, config)
         store_replies(replies, run)
-        now = await start(run, new_record(then.task, config), config, observer, None)
+        record = new_record(taken.task, config)
+        record.replay = True
+        now = await start(run, record, config, observer, None)
     differences = [
         difference
         for folder in earlier.candidates()
-        for difference in _compare(folder, run.candidate(int(folder.name)))
+        for difference in _compare(folder, run.candidate(folder.name))
     ]
     if (then.status, then.winner) != (now.status, now.winner):
         outcomes = (f"{record.status}, winner {record.winner}" for record in (then, now))
@@ -66,7 +90,8 @@ def _compare(then: CandidateFolder, now: CandidateFolder) -> Iterator[Difference
             yield Difference(f"candidate {then.name}, turn {turn}", "It was not reached.")
             break
         if INCIDENTAL.sub("", result) != INCIDENTAL.sub("", after[turn][1]):
-            where = f"candidate {then.name}, turn {turn}: {elide(command.splitlines()[0], 100)}"
+            first_line = elide(command.partition("\n")[0], 100)
+            where = f"candidate {then.name}, turn {turn}: {first_line}"
             yield Difference(where, _diff(result, after[turn][1]))
     patches = [read_diff(folder.patch) for folder in (then, now)]
     if patches[0] != patches[1]:
@@ -76,15 +101,11 @@ def _compare(then: CandidateFolder, now: CandidateFolder) -> Iterator[Difference
 
 def _turns(folder: CandidateFolder) -> dict[int, tuple[str, str]]:
     """Each command and its result, by turn."""
-    turns, turn, command = {}, 0, ""
-    for event in folder.events():
-        if isinstance(event, Replied) and event.role == "planner":
-            turn += 1
-        elif isinstance(event, Acted):
-            command = event.command
-        elif isinstance(event, Observed):
-            turns[turn] = command, f"{event.text}\n[phase {event.phase}]"
-    return turns
+    return {
+        step.number: (step.command or "", f"{step.result.text}\n[phase {step.result.phase}]")
+        for step in steps_of(folder.events())
+        if isinstance(step, Turn) and step.result
+    }
 
 
 def _diff(then: str, now: str) -> str:

@@ -15,6 +15,7 @@ from crossfix.core.files import remove
 from crossfix.core.git import checkout_top
 from crossfix.runs.folder import RunFolder, RunRecord
 
+_TIME = "%Y%m%d-%H%M%S"
 SHORTEST_NAME = 4
 """`crossfix apply 3`, meant for a candidate, must not take some run whose name ends in 3."""
 
@@ -29,17 +30,6 @@ class StoredRun:
     def folder(self) -> RunFolder:
         return RunFolder(self.entry.resolve())
 
-    @property
-    def status(self) -> str:
-        """A run that was killed could not record it."""
-        killed = self.record.status == "running" and not self.in_use()
-        return "interrupted" if killed else self.record.status
-
-    def in_use(self) -> bool:
-        with suppress(InputError), self.folder.locked():
-            return False
-        return True
-
     def delete(self) -> None:
         """A run outside the state folder is the user's own, and is only forgotten."""
         with self.folder.locked():
@@ -48,6 +38,23 @@ class StoredRun:
 
 def runs_folder() -> Path:
     return user_state_path("crossfix") / "runs"
+
+
+def run_names() -> list[str]:
+    """Newest first, without reading any."""
+    entries = runs_folder().glob("*")
+    return sorted(
+        (one.name for one in entries if RunFolder(one).record_file.exists()), reverse=True
+    )
+
+
+def was_made_in_state_folder(run: RunFolder, record: RunRecord) -> bool:
+    """It lies there itself, under a name that was given just before it began."""
+    path = run.path.resolve()
+    with suppress(ValueError):
+        named = time.mktime(time.strptime("-".join(path.name.split("-")[:2]), _TIME))
+        return path.parent == runs_folder().resolve() and 0 <= record.started - named < 600
+    return False
 
 
 def new_run_folder(repo: Path) -> Path:
@@ -59,7 +66,7 @@ def new_run_folder(repo: Path) -> Path:
     except OSError as error:
         raise InputError(f"cannot create {folder} ({error.strerror}): pass --out DIR") from None
     name = re.sub(r"[^A-Za-z0-9]+", "-", repo.resolve().name).strip("-")[:24] or "repo"
-    return folder / f"{time.strftime('%Y%m%d-%H%M%S')}-{name}-{secrets.token_hex(2)}"
+    return folder / f"{time.strftime(_TIME)}-{name}-{secrets.token_hex(2)}"
 
 
 def remember_run(run: Path, repo: Path) -> None:
@@ -114,8 +121,10 @@ def prune(keep: int, days: float) -> list[str]:
     return pruned
 
 
-def latest_run_in(folder: Path) -> Path | None:
-    """The latest run on the checkout that holds `folder`."""
-    top = checkout_top(folder)
-    here = (run for run in stored_runs() if checkout_top(run.record.task.repo) == top)
+def latest_run_in(folder: Path | None) -> Path | None:
+    """The latest run on the checkout that holds `folder`, or on any. A replay is passed over: it
+    only checks the run that the user reviewed."""
+    top = folder and checkout_top(folder)
+    runs = (run for run in stored_runs() if not run.record.replay)
+    here = (run for run in runs if not top or checkout_top(run.record.task.repo) == top)
     return next((run.folder.path for run in here), None)

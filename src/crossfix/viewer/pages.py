@@ -31,7 +31,7 @@ from crossfix.viewer.diffs import Diff
 from crossfix.viewer.entries import fit
 from crossfix.viewer.folders import authors_of, is_within, runs_of, text_of
 from crossfix.viewer.grid import Grid
-from crossfix.viewer.verdict import causes_of_no_patch, losses, true_record
+from crossfix.viewer.verdict import causes_of_no_patch, losses
 
 RUN_CHARS = 48_000_000
 """Characters of turns, files and logs on one page."""
@@ -52,7 +52,7 @@ def run_page(run: RunFolder) -> str:
 
 def describe(run: RunFolder, max_chars: int, graded: TaskResult | None = None) -> dict[str, Any]:
     """The values of `article.html`."""
-    record = true_record(run)
+    record = run.read()
     # A selection that an unfinished run left is not its verdict.
     selection = None if record.status in ("running", "interrupted") else run.read_selection()
     standings = {standing.name: standing for standing in selection.candidates} if selection else {}

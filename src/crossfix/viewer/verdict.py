@@ -1,10 +1,7 @@
 """How a run came out, in plain words: its true status, why it has no patch, and why each lost."""
 
-from contextlib import suppress
-
 from crossfix.core.text import some
 from crossfix.runs.folder import RunFolder, RunRecord
-from crossfix.runs.index import StoredRun
 from crossfix.runs.matrix import Matrix
 from crossfix.runs.selection import Selection
 from crossfix.viewer.folders import text_of
@@ -26,16 +23,6 @@ _ENDINGS = {
     ),
 }
 """How a candidate ended without a patch, and the remedy."""
-
-
-def true_record(run: RunFolder) -> RunRecord:
-    """A run that was killed could not record that."""
-    record = run.read()
-    with suppress(OSError):  # A read-only folder's lock cannot be tried.
-        if StoredRun(run.path, record).status != record.status:
-            record.status = "interrupted"
-            record.reason = "It was stopped before it could finish. What it had done is kept."
-    return record
 
 
 def causes_of_no_patch(

@@ -296,7 +296,9 @@ async def solve(
     async with checked_out(record, config, scratch, answers) as task:
         if run.record_file.exists():
             present = Layer("bench", config.model_dump(mode="json", include={"model", "sandbox"}))
-            done = await repair.resume(run.path, observer=observer, model=model, layers=[present])
+            done = await repair.resume(
+                run.path, observer=observer, model=model, layers=[present], place=task
+            )
         else:
             await asyncio.to_thread(remove, run.path)
             if candidates is None:
