@@ -1,3 +1,4 @@
+import shutil
 from contextlib import ExitStack
 from functools import cache
 
@@ -16,6 +17,7 @@ IMAGE_FILES = {
     "/home/answers/test.patch": "the answer\n",
     "/testbed/a.txt": "in the image\n",
 }
+REDIS = [name for name in ("redis-server", "redis-cli") if shutil.which(name)]
 ENGINES = [
     pytest.param(kind, marks=[needs.heavy(f"root and {kind}"), needs.program(kind)])
     for kind in ("podman", "apptainer")
@@ -45,7 +47,7 @@ def engines(tmp_path_factory):
     def engine_of(kind):
         folder = tmp_path_factory.mktemp(kind)
         engine = stack.enter_context(private_engine(kind, folder))
-        rootfs = make_rootfs(folder / "rootfs", ["setpriv", "mount"], IMAGE_FILES)
+        rootfs = make_rootfs(folder / "rootfs", ["setpriv", "mount", *REDIS], IMAGE_FILES)
         return engine, engine.build(rootfs, env={"PATH": "/opt/env:/usr/bin:/bin"})
 
     with ExitStack() as stack:

@@ -106,13 +106,14 @@ async def test_caches_show_without_their_logins(bubblewrap, home, monkeypatch):
     for name in logins.split():
         write(home / name, f"url = {remote}\n")
     write(home / ".config/mise/config.toml", f'[tools]\nnode = "20"\n[env]\nA = "{SECRET}"\n')
+    write(home / "bin/wrapper", f"#!/bin/sh\nexport MY_KEY={SECRET}\necho ran\n", 0o755)
     for name in ("ruby", "php", "dotnet", "mise", "go"):
         write(home / "bin" / name, "", 0o755)
     for name in ("XDG_CONFIG_HOME", "XDG_CACHE_HOME", "XDG_DATA_HOME", "GOPATH", "GOMODCACHE"):
         monkeypatch.delenv(name, raising=False)
     async with bubblewrap.start() as box:
         await says(box, f"cd; ls {' '.join(needed.split())} && grep 20 .config/mise/config.toml")
-        assert await says(box, f"grep -rl {SECRET} ~ || true") == ""
+        assert await says(box, f"grep -rl {SECRET} ~; wrapper") == "ran\n"
 
 
 @pytest.mark.parametrize("linked", ["project", "project/repo"])

@@ -92,6 +92,8 @@ async def test_what_only_the_users_shell_has_is_named(
     monkeypatch.setenv("PYTHONPATH", str(other / "src"))
     monkeypatch.setenv("MY_MODE", SECRET)
     await follow(workspace, project, command, cause)
+    async with workspace(project) as ws:
+        assert await ws.diagnose(*await attempt(ws, command), for_model=True) is None
 
 
 async def test_a_refused_port_is_the_sandboxs_if_the_user_serves_it(workspace, project):

@@ -13,8 +13,10 @@ from hypothesis import strategies as st
 from crossfix.config import Layer, load_config
 from crossfix.config.repository import project_layers
 from crossfix.core.errors import InputError
+from crossfix.sandboxes.secrets import stand_ins
 from crossfix.workspace import ignored
 from crossfix.workspace.freeze import FILE, Start
+from tests import needs
 from tests.example import git, make_repo, write
 from tests.workspace.inside import says
 
@@ -119,6 +121,18 @@ async def test_logins_in_a_dependency_folder_are_masked(
         used = await says(ws, ". .venv/bin/activate; command -v python; cat .venv/src/lib/lib.py")
         assert used == f"{repo}/.venv/bin/python\nlib\n"
     assert SECRET in (repo / ".venv/bin/activate").read_text()
+
+
+@pytest.mark.parametrize(
+    "tool",
+    [
+        f"{sys.executable} -m venv --without-pip",
+        pytest.param("uv venv -q", marks=needs.program("uv")),
+    ],
+)
+def test_stock_activation_scripts_are_left_alone(tmp_path, tool):
+    subprocess.run([*tool.split(), tmp_path / "venv"], check=True)
+    assert stand_ins(tmp_path / "venv") == {}
 
 
 async def test_a_package_managers_settings_come_without_logins(workspace, tmp_path):

@@ -95,7 +95,8 @@ PYTHON = Artifacts(
     prefix_variables="VIRTUAL_ENV CONDA_PREFIX UV_PROJECT_ENVIRONMENT",
     etc="python3*",
     credentials="""pip.conf .condarc condarc condarc.d/ .mambarc pkgs/urls pkgs/urls.txt
-        conda-meta/state conda-meta/history etc/conda/activate.d/env_vars.sh bin/postactivate""",
+        conda-meta/state conda-meta/history etc/conda/activate.d/env_vars.sh bin/postactivate
+        src/*/.env""",
     activation="activate* bin/[aA]ctivate* etc/conda/activate.d/*",
     clones="src/*/.git git-v*/db/*/.git git-v*/checkouts/*/*/.git",
 )

@@ -161,6 +161,8 @@ def _accounts(home: Path) -> dict[Path, str]:
 def _stand_ins(files: dict[Path, bytes], generated: Path) -> Iterator[Item]:
     for target, data in files.items():
         (file := generated / os.urandom(8).hex()).write_bytes(data)
+        if os.access(target, os.X_OK):
+            file.chmod(0o755)
         yield Item("show", target, file)
 
 

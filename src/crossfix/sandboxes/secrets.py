@@ -6,6 +6,7 @@ Nothing gets in for want of a match here: this only takes out of what would othe
 import os
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from crossfix.core.files import read_beneath
@@ -38,6 +39,7 @@ _SURE = re.compile(
     rb"PRIVATE KEY( BLOCK)?-----(\\n|\s)+[\w+/:-]{5}"
     rb"|\b(gh[pous]_|github_pat_|glpat-|xox[abp]-|sk_live_|sk-ant-|sk-proj-|AKIA)[\w-]{16}"
     rb"|://[^/\s:@\"']{0,200}:[^/\s@$<{\"']{1,999}@(?!localhost|127\.|[\w.]*example\.)[\w-]+\.\w"
+    rb"|export \w{0,40}(KEY|TOKEN|SECRET|PASSWORD)=[\"']?\w[\w+/-]{5}"
     rb"|(?i:(?:(?:api|secret|private|access)[_-]?key|token|secret|passw(?:or)?d)[\"']?"
     rb"(?:\s?[:=]\s?[\"']|=|: ))(?=[\w+/=.-]{0,99}\d)(?=[\w+/=.-]{0,99}[A-Za-z])[\w+/=-]{8}"
 )
@@ -49,8 +51,10 @@ _LIKELY = re.compile(
 )
 _VALUE = rb"""("[^"\n]*"|'[^'\n]*'|[^\s;]+)"""
 _ASSIGNMENT = re.compile(
-    rb"((?:\bset(?:env|(?: -\w+)+) +(\w+) +)|\b(\w+)[\"'\]]{0,2} ?= ?)" + _VALUE
+    rb"(\bset(?:env|(?: -\w+)+) +(\w+) +|\b(\w+)=|(?:environ\[.|\$env[:.])(\w+)\S{0,2} = (?=[\"']))"
+    + _VALUE
 )
+"""In the shells, and in Python. The groups: all before the value, three for the name, the value."""
 _GIT_LOGIN = re.compile(rb"(?im)^\s*(extraheader|helper|password|token|cookiefile)\b.*$")
 
 
@@ -66,9 +70,9 @@ def holds_secret(data: bytes, *, suspect: bool = False) -> bool:
 def secret_values(data: bytes) -> set[bytes]:
     """What a file of variables sets that no other file would hold by chance."""
     values = (
-        match[4].strip(b"\"'")
+        match[5].strip(b"\"'")
         for match in _ASSIGNMENT.finditer(data)
-        if re.search(_NAME, (match[2] or match[3]).lower()) or URL_LOGIN.search(match[4])
+        if re.search(_NAME, match[1].lower()) or URL_LOGIN.search(match[5])
     )
     return {value for value in values if len(value) >= 12 and re.search(rb"\d", value)}
 
@@ -105,10 +109,10 @@ def script_stand_ins(folders: Iterable[Path]) -> dict[Path, bytes]:
     """People keep scripts with keys in them on PATH, and files of keys beside those."""
     found = {}
     for file in (file for folder in folders for file in folder.glob("*")):
-        if SECRET_FILE.fullmatch(file.name) or (
-            b"\0" not in read_head(file, 1024) and holds_secret(read_head(file, 2**16))
-        ):
+        if SECRET_FILE.fullmatch(file.name):
             found[file] = b""
+        elif b"\0" not in read_head(file, 1024) and holds_secret(read_head(file, 2**16)):
+            found[file] = _without_values(read_head(file))
     return found
 
 
@@ -128,23 +132,23 @@ def clone_stand_ins(git_folder: Path) -> dict[Path, bytes]:
 
 
 def _matches(folder: Path, field: str) -> Iterator[Path]:
-    for pattern in words(field):
-        if "*" in pattern:
-            yield from folder.glob(pattern)
-        elif os.access(path := f"{folder}/{pattern}", os.F_OK) and (
-            field != "credentials" or pattern.endswith("/") or Path(path).is_file()
-        ):
-            yield Path(path)
+    with suppress(OSError):
+        names = set(os.listdir(folder))
+        for pattern in words(field):
+            if (head := pattern.partition("/")[0]) in names or "*" in head:  # Globs are slow.
+                # A package may be called `credentials`.
+                any_kind = field != "credentials" or pattern.endswith("/")
+                yield from (path for path in folder.glob(pattern) if any_kind or path.is_file())
 
 
 def _without_values(script: bytes) -> bytes:
     """An activation script sets paths and flags. Any other constant in it is the user's."""
 
     def blank(match: re.Match[bytes]) -> bytes:
-        name, value = match[2] or match[3], match[4].strip(b"\"'")
+        name, value = match[2] or match[3] or match[4], match[5].strip(b"\"'")
         stock = re.match(rb"_?(OLD_)?(VIRTUAL_|CONDA_|PS1|SCRIPT_)|DJANGO_SETTINGS_MODULE", name)
-        plain = len(value) < 6 or not name.isupper() or re.match(rb"[-/(`]|.*\$", value)
-        secret = re.search(_NAME, name.lower()) and not value.startswith((b"$", b"/"))
+        plain = len(value) < 6 or not name.isupper() or re.match(rb"[-/(`%]|.*\$", value)
+        secret = re.search(_NAME, name.lower()) and re.match(rb"[^$/].{2}", value)
         return match[1] + b'""' if secret or not (stock or plain) else match[0]
 
     clean = URL_LOGIN.sub(b"", _ASSIGNMENT.sub(blank, script))

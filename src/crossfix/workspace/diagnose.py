@@ -11,7 +11,7 @@ import re
 import shlex
 import shutil
 import tempfile
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -73,7 +73,7 @@ NO_VARIABLE = re.compile(
     r"|required|must (be set|set|provide)|set the|no attribute|KeyError"
 )
 PATH = re.compile(r"[\w@~+./-]+")
-QUOTED_PATH = re.compile(r"['\"`]([^'\"`\n]+)['\"`]|([\w.-]+): No such|(\S*[./][\w@~+./-]*\w)")
+QUOTED = re.compile(r"['\"`]([^'\"`\n]+)['\"`]")
 
 
 @dataclass(frozen=True)
@@ -95,14 +95,18 @@ class Diagnosis:
     mounted_at: str
     backend: str
 
-    async def cause(self, run: Callable[[str], Awaitable[Result]]) -> str | None:
+    async def cause(
+        self, run: Callable[[str], Awaitable[Result]], *, for_model: bool
+    ) -> str | None:
         """`run` runs a command in a sandbox on the starting tree."""
-        found = [*self._withheld_files(), *self._variables(), *self._tools(), *self._outside()]
+        found = [*self._withheld_files(), *self._variables({} if for_model else os.environ)]
+        if not for_model:
+            found += [*self._tools(), *self._outside()]
         if suspects := list(dict.fromkeys(found))[:MAX_SUSPECTS]:
             checks = (f"{each.check} || echo lacks {n}" for n, each in enumerate(suspects))
             if lacked := re.search(rb"(?m)^lacks (\d+)$", (await run("\n".join(checks))).output):
                 return printable(suspects[int(lacked[1])].message).replace("\n", " ")
-        return self._refused_port() or self._no_network()
+        return self._refused_port(dict if for_model else _listening) or self._no_network()
 
     @cached_property
     def _text(self) -> str:
@@ -134,9 +138,10 @@ class Diagnosis:
 
     def _missing_paths(self) -> Iterator[str]:
         for line in self._lines(NO_FILE):
-            for match in QUOTED_PATH.finditer(line):
-                name = match[1] or match[2] or PATH.findall(match[3])[-1]
-                if len(name) < 250:
+            words = (word.rstrip(".") for word in PATH.findall(line))
+            bare = (word for word in words if {*"./"} & {*word} or f"{word}: No such" in line)
+            for name in (*QUOTED.findall(line), *bare):
+                if len(name) < 250 and name.strip("./"):
                     yield re.sub(r"(?<=\.zip)/.*", "", name)  # As Yarn names a package.
 
     def _missing_modules(self) -> Iterator[str]:
@@ -184,7 +189,7 @@ class Diagnosis:
         )
         return f"if the model may read it, add --set {shlex.quote(f'sandbox.include={globs}')}"
 
-    def _variables(self) -> Iterator[Suspect]:
+    def _variables(self, shell: Mapping[str, str]) -> Iterator[Suspect]:
         of_environment = re.search(r"environ|frozen os|\bos\.py", self._text)
         lines = [
             line for line in self._lines(NO_VARIABLE) if of_environment or "KeyError" not in line
@@ -201,7 +206,7 @@ class Diagnosis:
                 if sets.search(data):
                     remedy = f"{self._let_in(path)}, or give a value for tests with {passing}"
                     yield Suspect(check, f"{name} is set in {path}, which is withheld: {remedy}")
-            if name in os.environ and self.backend in ("bubblewrap", "none"):
+            if name in shell and self.backend in ("bubblewrap", "none"):
                 remedy = f"if the model may read it, add {passing}"
                 yield Suspect(check, f"your shell's {name} is not passed to the sandbox: {remedy}")
 
@@ -231,7 +236,11 @@ class Diagnosis:
         here = self.start.top / self.start.subfolder
         paths = [Path(os.path.realpath(here / name)) for name in self._missing_paths()]
         for path in filter(self._is_lasting, paths):
-            message = f"{path} lies outside the sandbox: {self._show(path)}"
+            # Through a socket, commands would act on the user's own server.
+            remedy = (
+                "start its server with project.services" if path.is_socket() else self._show(path)
+            )
+            message = f"{path} lies outside the sandbox: {remedy}"
             yield Suspect(f"[[ -e {shlex.quote(str(path))} ]]", message)
         for module in self._missing_modules():
             name = "/".join(module.split("/")[: 2 if module.startswith("@") else 1])
@@ -269,14 +278,14 @@ class Diagnosis:
         found += [root / f"{name}{suffix}" for root in roots for suffix in ("", ".py")]
         return filter(self._is_lasting, (Path(os.path.realpath(path)) for path in found))
 
-    def _refused_port(self) -> str | None:
+    def _refused_port(self, served: Callable[[], dict[int, str]]) -> str | None:
         if not (lines := self._lines(REFUSED)):
             return None
         ports = _numbers(lines, r"(?:[:=]|port |', )")
         if not ports:  # Python's own error has none, so the code must tell.
             code = (os.fsdecode(read_head(self.base / path)) for path in self._named_files)
             ports = _numbers([self._text, *code], r"(?<!\.py:)(?<!line )\b")
-        services, listening = self.config.project.services, _listening()
+        services, listening = self.config.project.services, served()
         private = self.backend != "none"
         for port in ports:
             wanted = (private and port in listening) or (port in SERVERS and not services)

@@ -63,10 +63,13 @@ class Workspace:
 
         return SourceTree(self.listing, read, self.start.subfolder)
 
-    async def diagnose(self, output: str, exit_code: int | None) -> str | None:
+    async def diagnose(
+        self, output: str, exit_code: int | None, *, for_model: bool = False
+    ) -> str | None:
         """If a command failed so because of the sandbox, the cause and the remedy.
 
-        It is for the user alone: it may name what is on their machine.
+        A command chooses its output, and so what is looked for. So an answer that is `for_model`
+        tells nothing of the user's machine beyond the repository.
         """
         if exit_code == 0:
             return None
@@ -77,7 +80,9 @@ class Workspace:
 
         await self.ready()
         place = (self.run.base, self.mounted_at, self.backend.name)
-        return await Diagnosis(output, self.config, self.start, self.listing, *place).cause(ask)
+        return await Diagnosis(output, self.config, self.start, self.listing, *place).cause(
+            ask, for_model=for_model
+        )
 
     async def ready(self) -> list[Live]:
         """Wait until the starting tree is written out and set up."""
