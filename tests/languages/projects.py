@@ -18,9 +18,16 @@ from crossfix.languages.base import SourceTree
 from crossfix.runs.folder import RunFolder
 from crossfix.workspace import open_workspace
 from crossfix.workspace.changes import PLAIN, File
+from tests import needs
 from tests.example import make_repo
 
 TOOLS = Path(os.environ.get("CI_TOOLS") or Path.home() / ".cache/crossfix-ci")
+
+
+def installed(*names):
+    """Skips unless the scripts in .ci/setup have put these in place."""
+    missing = [name for name in names if not (TOOLS / name).is_dir()]
+    return pytest.mark.skipif(bool(missing) and not needs.ALL, reason=f"needs {', '.join(missing)}")
 
 
 def tree_of(files, subfolder=""):

@@ -4,8 +4,7 @@ import subprocess
 import sys
 
 from crossfix.languages import find_runners, missing_names
-from tests import needs
-from tests.languages.projects import project, tree_of
+from tests.languages.projects import TOOLS, installed, project, tree_of
 
 PYTEST = {
     "pyproject.toml": '[tool.pytest.ini_options]\naddopts = "-x"\npython_files = ["check_*.py"]\ntestpaths = ["tests"]\n',
@@ -104,7 +103,7 @@ async def test_plain_functions_run_where_pytest_is_not_installed(tmp_path):
     assert ran.cases == {"tests.test_a.test_a": "pass", "tests.test_a.test_b": "fail"}, ran.output
 
 
-@needs.program("django-admin")
+@installed("languages/django")
 async def test_manage_py(tmp_path):
     files = {
         "web/manage.py": "import os\nfrom django.core.management import execute_from_command_line as run\n"
@@ -114,7 +113,7 @@ async def test_manage_py(tmp_path):
         "web/shop/test_broken.py": "import unittest\nunittest.nothing\n",
         "web/shop/tests.py": CASE,
     }
-    async with project(tmp_path, files) as it:
+    async with project(tmp_path, files, programs=[TOOLS / "languages/django/bin"]) as it:
         assert it.runners[0].usage == "cd ./web && python manage.py test LABEL"
         ran = await it.test()
     assert (ran.code, ran.cases) == (1, cases_of("web::shop.tests")), ran.output

@@ -24,7 +24,7 @@ _TEST_NAME = "|".join(record.test_names for record in RECORDS if record.test_nam
 _SETTINGS = "|".join(record.runner_settings for record in RECORDS if record.runner_settings)
 _MANIFESTS = [name for record in RECORDS for name in record.manifests]
 _TOP_TEST_NAME = r"(run[_-]?tests?|tests?)\.(py|sh|c|cc|cpp|[cm]?[jt]s)"
-_EXPECTED_OUTPUT = r".+\.(snap|ambr|golden|expected|approved)(\.(txt|json|out|html|xml|new))?"
+_EXPECTED_OUTPUT = r".+\.((snap|ambr)(\.new)?|(golden|expected|approved)(\.\w+)?)"
 _TEST_FOLDER = (
     r"(unit)?tests|testdata|test[_-](data|fixtures)|__(tests|mocks|fixtures|\w*snapshots)__"
 )
@@ -47,10 +47,11 @@ def languages_of(paths: Iterable[str]) -> Counter[str]:
 
 def find_runners(tree: SourceTree) -> list[Runner]:
     """The main language's first. No two run the same file."""
-    runners, taken = [], set[str]()
-    for record in _by_share(tree):
-        for runner in record.runners(tree):
-            if files := [file for file in runner.files if file not in taken]:
+    runners, taken = list[Runner](), set[str]()
+    for find in dict.fromkeys(record.runners for record in _by_share(tree)):
+        for runner in find(tree):
+            files = [file for file in runner.files if file not in taken]
+            if files and not (runner.last_resort and runners):
                 runners.append(replace(runner, files=files))
                 taken.update(files)
     return runners
@@ -156,9 +157,10 @@ def _is_test_folder(folder: str, tree: SourceTree) -> bool:
         return False
     at_top = not parent or tree.has(parent, *_MANIFESTS)
     if name in _DATA_FOLDERS:
-        beside = tree.listing.children.get(parent, set()) - {"tests.py"}  # As in a Django app.
+        beside = tree.listing.children.get(parent, set())
         is_code = languages_of(tree.listing.children.get(folder, ()))
-        return not is_code and (at_top or any(map(has_test_name, beside)))
+        is_djangos = name == "fixtures" and tree.has(parent, "manage.py", "models.py", "tests.py")
+        return not (is_code or is_djangos) and (at_top or any(map(has_test_name, beside)))
     return (name == "test" and at_top) or _holds_tests(folder, tree, nested=at_top)
 
 

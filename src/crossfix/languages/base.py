@@ -103,6 +103,8 @@ class Runner:
     takes: Callable[[str], bool]
     """Whether a file, which may be new, is one that `command` can be given."""
     probe: Probe | None = None
+    last_resort: bool = False
+    """It may only call another runner, so it is dropped if a larger language has one."""
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from crossfix.core.listing import join
+from crossfix.languages import scripts
 from crossfix.languages.base import (
     Case,
     CaseOutcome,
@@ -28,15 +29,10 @@ _CTEST = """build=$(mktemp -d)
 cmake -S . -B "$build" -DBUILD_TESTING=ON{options} >/dev/null || exit
 MAKEFLAGS=-k cmake --build "$build" >/dev/null; built=$?
 cd "$build" && ctest --output-on-failure && exit $built"""
-_MAKE = """if make -k {target}; then outcome=pass; else outcome=fail; fi
-echo "crossfix-case $outcome make {target}" >>"$JUNIT_DIR/cases.txt"
-[ $outcome = pass ]"""
 _TEST_TARGET = (
-    r"(?:[\w$(){}./]*/)?(?:(?:run[_-]?|unit[_-]?)?tests?|check)(?:[_/-][\w%./-]*)?"
+    r"(?:[\w$(){}./]*/)?(?:run[_-]?|unit[_-]?)?tests?(?:[_/-][\w%./-]*)?|check(?:-[\w-]+)?"
     r"|[\w./-]*[_-]tests?"
 )
-_RUNNERS = r"pytest|unittest|tox|nox|manage\.py|cargo|p?npm|yarn|mvnw?|gradlew?|(go|GO\)) test"
-"""A recipe that calls one of these leaves its tests to that runner."""
 
 
 def _runners(tree: SourceTree) -> Iterator[Runner]:
@@ -53,12 +49,16 @@ def _runners(tree: SourceTree) -> Iterator[Runner]:
         )
         return
     path = next((join(tree.subfolder, n) for n in _MAKEFILES if tree.has(tree.subfolder, n)), "")
-    rules = r"(?m)^(?:[\w-]+ +)*(tests?|check)(?: +[\w-]+)* *:(?!=).*((?:\n\t.*)*)"
-    recipes = dict(re.findall(rules, tree.text(path)))
-    target = next((name for name in ("test", "check", "tests") if name in recipes), None)
-    if target and not re.search(rf"\b({_RUNNERS})\b", recipes[target]):
-        script, probe = _MAKE.format(target=target), Probe("make", "make --version")
-        yield Runner("make", f"make {target}", [path], lambda _: script, path.__eq__, probe)
+    rules = re.findall(r"(?m)^([\w -]+):(?!=)", tree.text(path))
+    targets = {target for rule in rules for target in rule.split()}
+    if target := next((name for name in ("test", "check", "tests") if name in targets), None):
+        script, probe = (
+            scripts.as_one_case(f"make {target}", "MAKEFLAGS=-k "),
+            Probe("make", "make --version"),
+        )
+        yield Runner(
+            "make", f"make {target}", [path], lambda _: script, path.__eq__, probe, last_resort=True
+        )
 
 
 def _read_cases(output: str) -> Iterator[Case]:

@@ -226,9 +226,10 @@ def _collects(settings: dict[str, list[str]], path: str) -> bool:
 def _runs_doctests(path: str, tree: SourceTree) -> bool:
     names = (*_SETTINGS_FILES, "Makefile", "noxfile.py")
     texts = (tree.text(join(folder, name)) for folder in parents(path) for name in names)
+    module = _label(path).removesuffix(".__init__").rpartition(".")[2]
     tests = (file for file in tree.listing.files if re.search(r"(?:^|/)test\w*\.py$", file))
     return any(re.search(r"--doctest-(modules|plus)|-m doctest", text) for text in texts) or any(
-        "DocTestSuite" in tree.text(file) for file in tests
+        "DocTestSuite" in tree.text(file) and module in tree.text(file) for file in tests
     )
 
 
@@ -423,6 +424,7 @@ RECORDS = (
         runners=_runners,
         case_reporting=_REPORTING,
         missing_name=(
+            r"ImportError: Failed to import test module",  # The cause follows.
             r"ImportError: cannot import name '?(\w+)",
             r"(?:ModuleNotFound|Import)Error: No module named '?([\w.]+)",
             r"NameError: (?:global )?name '(\w+)' is not defined",
@@ -435,7 +437,7 @@ RECORDS = (
         failure=(
             r"^E\s+(?:assert |Failed: )|^FAILED .* - (?:assert |Failed: |Assert)|^Failed example:",
             r"^(?:E\s+)?(?:\w+\.)*\w*(?:Error|Exception|DoesNotExist|Warning)"
-            r"(?:$|: (?!Failed to import test module))",
+            r"(?:$|: )",
         ),
     ),
 )

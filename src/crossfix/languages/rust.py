@@ -57,7 +57,10 @@ def _items(parent: "Node", data: bytes, done: int) -> tuple[list[Part], int]:
         name = node.child_by_field_name("name")
         heading = name.text if name else data[node.start_byte : body.start_byte if body else end]
         key = (node.type, heading)
-        if re.search(_ONLY_IN_TESTS, attributes):
+        if node.type in ("macro_invocation", "expression_statement"):
+            # Such as `proptest!`.
+            attributes += "#[test]" * bool(re.match(rb"[\w:]*(tests?|quickcheck)\s*!", text))
+        if re.search(_ONLY_IN_TESTS, attributes) or key == ("mod_item", b"tests"):
             items.append(Part((key, "test"), data[done:end], is_test=True))
         elif re.search(_TEST, attributes):
             items.append(Part(key, data[done:end], is_test=True))
@@ -147,16 +150,19 @@ def _runners(tree: SourceTree) -> Iterator[Runner]:
 
 
 def _read_cases(output: str) -> Iterator[Case]:
-    crate, target, name, listing = "", None, None, False
+    crate, library, target, name, listing = None, "", "", None, False
+    binaries: dict[str, str] = {}
     for line in output.split("\n"):
         if line.startswith("crossfix-crate "):
             crate = line.partition(" ")[2]
-        elif found := re.match(
-            r" +Running (?:unittests )?(\S+) \(.*/([^/]+)-\w+\)$| +Doc-tests (\S+)$", line
-        ):
-            own = found[1] and (crate or not found[1].startswith("src/"))
-            target = join(crate, found[1]) if own else found[2] or f"{found[3]} (doc)"
-            name, listing = None, True
+        elif found := re.match(r" +Doc-tests (\S+)$", line):
+            target, name, listing = f"{found[1]} (doc)", None, True
+        elif found := re.match(r" +Running (unittests )?(\S+) \(.*/(([^/]+)-\w+)\)$", line):
+            library = found[4] if found[1] else library
+            # Cargo does not name the crate, and two in a workspace may have a file of one name.
+            shared = found[1] or binaries.setdefault(found[2], found[3]) != found[3]
+            folder = crate if crate is not None else library if shared else ""
+            target, name, listing = join(folder, found[2]), None, True
         elif line in ("failures:", "successes:") or line.startswith(("test result: ", "[... ")):
             listing = False  # What the tests printed follows.
         elif listing:

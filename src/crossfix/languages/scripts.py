@@ -47,13 +47,21 @@ def wrapper(program: str, body: str) -> str:
 
 
 def with_reporting(reporting: str) -> str:
-    return f"if [[ ${{JUNIT_DIR-}} && ! ${{CROSSFIX_CASES-}} ]]; then{SET_UP}{reporting}fi\n"
+    return f"if [[ ${{JUNIT_DIR-}} ]]; then{SET_UP}{reporting}fi\n"
 
 
 def alone_if_need_be(command: str, arguments: Iterable[str]) -> str:
     """For a runner that gives up when one file does not load: if it reports no case, each file is
     run alone. If the first five all fail so, the cause is common to all, and the rest are left."""
     return f'crossfix_run() {{ {command} "$@"; }}{_EACH_ALONE}crossfix_each {shlex.join(arguments)}'
+
+
+def as_one_case(command: str, variables: str = "") -> str:
+    """For a command that may name no case of its own."""
+    return (
+        f"if {variables}{command}; then outcome=pass; else outcome=fail; fi\n"
+        f'echo "crossfix-case $outcome {command}" >>"$JUNIT_DIR/cases.txt"\n[ $outcome = pass ]'
+    )
 
 
 def every(commands: Iterable[str]) -> str:

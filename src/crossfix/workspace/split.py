@@ -132,7 +132,11 @@ class Sorter:
 
 
 def combine(fix: Changes, tests: Changes) -> Changes:
-    """The tree with both: the source as `fix` has it, and the tests as `tests` has them."""
+    """The tree with both: the source as `fix` has it, and the tests as `tests` has them.
+
+    A candidate's own halves give back its bytes, except that a new test which stood just before
+    new source comes after it: neither half holds both, so neither can give their order.
+    """
     whole = {**fix, **tests}
     for path in fix.keys() & tests.keys():
         source, other, outline = fix[path], tests[path], outline_for(path)
