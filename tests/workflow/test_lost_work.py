@@ -135,6 +135,7 @@ def dirty(tmp_path):
     write(repo, {"calc.sh": f"{two}\n\nthree() {{ :; }}\n\n\n{MINE}", "limit": "limit=60\n"})
     write(repo, {"notes.txt": "call the bank\n", "build/out": "built\n", "secrets.json": "{}"})
     write(repo, {"tests/mine.sh": '. ./calc.sh\n[ "$(add 1 1)" = 2 ]\n'})
+    write(repo, {"demo.sh": ". ./calc.sh\nadd 1 1\n"})
     write(repo, {"new.sh": "one() { echo 1; }\n\nmul() {\n  echo $(($1 + $2))\n}\n"})
     return repo
 
@@ -155,6 +156,7 @@ def dirty(tmp_path):
         "git worktree add /tmp/old HEAD~3",
         "rm -rf .git/hooks; git checkout HEAD~1",
         "rm notes.txt; echo 'echo hi' > new.sh; echo x > secrets.json; echo true > tests/mine.sh",
+        "printf '. ./calc.sh\\nadd 2 3\\n' > demo.sh",
         "mv img/logo.png build/",
         "mv third.txt tmp.txt",
         "mv third.txt notes.txt",
@@ -183,6 +185,13 @@ async def test_a_real_edit_is_taken_wherever_it_lies(command, paths, dirty, take
     before = snapshot(dirty)
     assert await take(dirty, command) == {}
     assert changed(before, dirty) == paths
+
+
+@pytest.mark.parametrize(("old", "mine"), [("2)); }\n", "2)); } # ask\n# why\n"), ("\n", "\r\n")])
+async def test_a_fix_to_an_old_line_keeps_the_users_edit_of_that_line(old, mine, repo, take):
+    write(repo, {"calc.sh": FILES["calc.sh"].replace(old, mine)})
+    await take(repo, f"git checkout HEAD~1; {RIGHT}")
+    assert (repo / "calc.sh").read_bytes() == FIXED.replace(old, mine).encode()
 
 
 async def test_a_fix_may_restore_what_a_commit_broke(take, tmp_path):

@@ -5,8 +5,9 @@ sandbox's repository notes what git itself wrote, and only what was done to a fi
 counts. A command can defeat the hook; `uncommitted` protects the user's work without it.
 """
 
+import re
 import zlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
@@ -18,7 +19,7 @@ from crossfix.core.git import GitError, git, split_paths
 from crossfix.runs.folder import RunFolder
 from crossfix.workspace.changes import SYMLINK, File
 from crossfix.workspace.edits import Conflict, Edit
-from crossfix.workspace.hunks import Hunk, hunks_between, line_by_line, lines_of, splice
+from crossfix.workspace.hunks import hunks_between, line_by_line, lines_of, splice
 from crossfix.workspace.patches import ABSENT, GITLINK
 
 MAX_BYTES = 256 * 2**20
@@ -132,25 +133,32 @@ def _carry(old: File | None, edit: Edit) -> File | None:
         return after
     if old is None or before is None or SYMLINK in (old.mode, before.mode, after.mode):
         raise Conflict
-    base, start, end = lines_of(old.data), lines_of(before.data), lines_of(after.data)
-    made = hunks_between(base, end)
-    if _size(hunks_between(start, end)) <= _size(made):
+    if _distance(before, after) <= _distance(old, after):
         return after  # Git moved only the index, or the file was put back by hand.
-    made = line_by_line(made)
-    rewritten = {hunk.start for hunk in made if hunk.end - hunk.start == 1}
-    since = [
-        hunk
-        for hunk in line_by_line(hunks_between(base, start))
-        if hunk not in made and not (hunk.end - hunk.start == 1 and hunk.start in rewritten)
-    ]
-    if any(one.overlaps(other) for one in made for other in since):
-        raise Conflict
-    return File(before.mode if after.mode == old.mode else after.mode, splice(base, since + made))
+    mode = before.mode if after.mode == old.mode else after.mode
+    base, end = old.data, after.data
+    if b"\r\n" in before.data and b"\r\n" not in base:
+        base, end = (re.sub(rb"\r?\n", b"\r\n", data) for data in (base, end))
+    for pieces in (lines_of, _tokens):
+        made = line_by_line(hunks_between(pieces(base), pieces(end)))
+        since = line_by_line(hunks_between(pieces(base), pieces(before.data)))
+        since = [hunk for hunk in since if hunk not in made]
+        if not any(one.overlaps(other) for one in made for other in since):
+            return File(mode, splice(pieces(base), since + made, whole_lines=pieces is lines_of))
+    raise Conflict
 
 
 def _shares_lines(one: File, other: File) -> bool:
     return not set(lines_of(one.data)).isdisjoint(lines_of(other.data))
 
 
-def _size(hunks: list[Hunk]) -> int:
-    return sum(hunk.end - hunk.start + len(hunk.lines) for hunk in hunks)
+def _tokens(data: bytes) -> list[bytes]:
+    return re.findall(rb"(?s)[\w\x80-\xff]+|[ \t]+|.", data)
+
+
+def _distance(one: File, other: File) -> tuple[int, int]:
+    """The tokens that only one has, and, since lines may merely have moved, the hunks."""
+    counts = Counter(_tokens(one.data))
+    counts.subtract(_tokens(other.data))
+    hunks = hunks_between(lines_of(one.data), lines_of(other.data))
+    return sum(map(abs, counts.values())), len(hunks)

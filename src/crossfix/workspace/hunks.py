@@ -54,14 +54,16 @@ def line_by_line(hunks: Iterable[Hunk]) -> list[Hunk]:
     return found
 
 
-def splice(old: Lines, hunks: Iterable[Hunk]) -> bytes:
+def splice(old: Lines, hunks: Iterable[Hunk], *, whole_lines: bool = True) -> bytes:
     """The hunks must not overlap."""
     lines, at = [], 0
     for hunk in sorted(hunks, key=lambda hunk: (hunk.start, hunk.end)):
         lines += old[at : hunk.start] + hunk.lines
         at = hunk.end
     *most, last = lines + old[at:] or [b""]
-    return b"".join(line if line.endswith(b"\n") else line + b"\n" for line in most) + last
+    if whole_lines:  # What was the last line may lack its ending.
+        most = [line.removesuffix(b"\n") + b"\n" for line in most]
+    return b"".join(most) + last
 
 
 def _shared(one: Lines, other: Lines) -> int:

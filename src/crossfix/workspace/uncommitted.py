@@ -16,9 +16,13 @@ from crossfix.workspace.hunks import Hunk, Lines, hunks_between, line_by_line, l
 MAX_LOST_WORDS = 60
 """Of one file's uncommitted lines. With more gone, or over half, it is replaced and not edited."""
 REPRODUCER = re.compile(r"(.*/)?(repro(duce[rd]?|duction)?|scratch)([_-][\w-]+|\d*)\.\w+")
+THROWAWAY = re.compile(
+    r"(bug|issue|poc|mre|mwe|demo|debug|example|try|te?mp|test)([_-][\w-]+|\d*)\.\w+"
+)
+"""Names that a model picks too. Its script can be so like the user's as to pass for an edit."""
 
 DELETED = "deletes uncommitted work"
-REPLACED = "replaces uncommitted work; edit only the lines that are wrong, or use a new file"
+REPLACED = "replaces uncommitted work; add to it, keep wrong lines as a comment, or use a new file"
 REVERTED = "reverts or removes uncommitted lines; if they are wrong, keep them as a comment"
 REVIVED = "brings back a file that was taken out of the working tree"
 
@@ -51,7 +55,9 @@ def protect(
             whole = moved and moved.after and not _replaces(old, edit.before, moved.after, tests)
             after, why = (None, None) if whole else (edit.before, DELETED)
         else:
-            after, why = _allowed(old, edit.before, edit.after, tests, alone=len(edits) == 1)
+            alone = len(edits) == 1
+            add_only = tests or bool(not old and not alone and THROWAWAY.fullmatch(path))
+            after, why = _allowed(old, edit.before, edit.after, add_only, alone=alone)
         if after != edit.before:
             kept[path] = Edit(edit.before, after)
         if why:
@@ -66,14 +72,14 @@ def _as_checked_out(old: File | None, present: File | None) -> File | None:
 
 
 def _allowed(
-    old: File | None, before: File, after: File, tests: bool, *, alone: bool
+    old: File | None, before: File, after: File, add_only: bool, *, alone: bool
 ) -> tuple[File, str | None]:
     allowed = after
     if before.data != after.data and _is_text(before, after):
         start, end = lines_of(before.data), lines_of(after.data)
         base = lines_of(old.data) if old else []
         own, made = _uncommitted(base, start), hunks_between(start, end)
-        whole_fix = alone and not tests and len(made) == 1
+        whole_fix = alone and not add_only and len(made) == 1
         touched = set(range(made[0].start, made[0].end))
         if old and whole_fix and len(touched) <= 1 and touched <= own:
             return after, None  # That line is the bug.
@@ -84,7 +90,7 @@ def _allowed(
         allowed = replace(after, data=b"".join(end))
     if old and after.mode == old.mode != before.mode and _is_text(before, after):
         allowed = replace(allowed, mode=before.mode)
-    if _replaces(old, before, allowed, tests):
+    if _replaces(old, before, allowed, add_only):
         return before, REPLACED
     return allowed, None if allowed == after else REVERTED
 
@@ -127,7 +133,7 @@ def _undelete(own: set[int], start: Lines, end: Lines) -> bytes:
     return splice(start, [hunk for hunk in made if not drops(hunk)])
 
 
-def _replaces(old: File | None, before: File, after: File, tests: bool) -> bool:
+def _replaces(old: File | None, before: File, after: File, add_only: bool) -> bool:
     if before.data in (after.data, old and old.data):
         return False
     if not _is_text(before, after):
@@ -142,7 +148,7 @@ def _replaces(old: File | None, before: File, after: File, tests: bool) -> bool:
     removed = _words(start[at] for hunk in made for at in range(hunk.start, hunk.end) if at in own)
     lost = (removed - _words(line for hunk in made for line in hunk.lines)).total()
     half = _words(start[at] for at in own).total() / 2
-    return lost > (0 if tests else min(half, MAX_LOST_WORDS))
+    return lost > (0 if add_only else min(half, MAX_LOST_WORDS))
 
 
 def _uncommitted(base: Lines, start: Lines) -> set[int]:
