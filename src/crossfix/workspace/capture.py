@@ -55,7 +55,7 @@ class Capture:
 
     def __init__(self, tree: Tree, start: Start, listing: Listing, run: RunFolder) -> None:
         self._tree, self._start, self._run = tree, listing, run
-        self._head, self._unseen = start.head, start.ignored
+        self._head, self._unseen = start.head, [*start.ignored, *start.unversioned]
         self._edited: list[str] = []
         self._deleted: list[str] = []
         self._new: list[str] = []
