@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from crossfix.actions import FORMATS, Action, FormatError, get_format, visible_text
+from crossfix.actions.formats import is_stated
 from crossfix.core.errors import InputError
 from crossfix.core.messages import Message, Reply, ToolCall
 from tests import needs
@@ -55,6 +56,7 @@ SYNTAXES = {
     "kimi": f"<|tool_call_begin|>functions.bash:0<|tool_call_argument_begin|>{LS}<|tool_call_end|>",
     "minimax": '<invoke name="bash">\n<parameter name="command">ls</parameter>\n</invoke>',
     "command a": f'<|START_ACTION|>[{{"tool_name": "bash", "parameters": {LS}}}]<|END_ACTION|>',
+    "gemma": '<|channel>thought\nHm.<channel|><|tool_call>call:bash{command:<|"|>ls<|"|>}',
     "crlf": "Look.\r\n```bash\r\nls\r\n```\r\n",
     "in a list": "1. Look:\n   ```sh\n   ls\n   ```",
     "run together": "Look: ```Bash\nls```",
@@ -110,7 +112,9 @@ def test_a_heredoc_survives_whole_whatever_it_holds(name, body):
 @each_text_format
 @quick
 @given(soup, st.data())
-def test_no_part_of_a_reply_runs_part_of_a_heredoc(name, body, data):
+def test_a_reply_that_stops_inside_a_heredoc_runs_no_part_of_it(name, body, data):
+    # A closer at the start of a line would end it.
+    body = body.replace("\n", "\nx").join("xx")
     command = f"cat > f <<'EOF'\n{body}\nEOF"
     text = written(name, command)
     result = parse(text[: data.draw(st.integers(0, len(text)))], name)
@@ -156,8 +160,80 @@ def test_an_unfinished_draft_does_not_hide_the_end_of_the_reasoning(draft):
 @each_text_format
 @pytest.mark.parametrize("shape", ["<think>{}", "{}\n</think>", "<think>{}</think>", "[THINK]{}"])
 def test_a_draft_never_runs_nor_reaches_the_formatter(name, shape):
-    assert_nothing_may_run(parse(shape.format(written(name, "rm a")), name))
-    assert_nothing_may_run(parse("", name, reasoning=written(name, "rm a")))
+    one, other = written(name, "rm a"), written(name, "rm b")
+    for draft in (f"{one}\nNo, wait.", f"{one}\n{other}"):
+        assert_nothing_may_run(parse(shape.format(draft), name))
+        assert_nothing_may_run(parse("", name, reasoning=draft))
+    assert_nothing_may_run(parse(f"<think>{one}", name))
+    assert_nothing_may_run(parse("", name, reasoning=one, finish="truncated"))
+
+
+@each_format
+@pytest.mark.parametrize("syntax", ["toolcall", "tool_call", "tool_bash"])
+def test_one_call_that_ends_the_reasoning_and_the_reply_runs(name, syntax):
+    thought = f"I should look.\n{written(syntax, 'ls')}\n"
+    assert parse(f"{thought}</think>\n", name) == Action("ls")
+    assert parse(f"<think>{thought}</think>", name) == Action("ls")
+    action = parse("", name, reasoning=thought)
+    assert (action.command, action.rewritten.reasoning) == ("ls", thought)
+
+
+def test_a_block_that_ends_the_reasoning_runs_only_where_blocks_are_actions():
+    assert parse("```bash\nls\n```\n</think>").command == "ls"
+    assert_nothing_may_run(parse("```bash\nls\n```\n</think>", "native"))
+
+
+@each_text_format
+def test_a_repeated_call_runs_once(name):
+    assert parse("\nAgain:\n".join([written(name, "ls")] * 3), name).command == "ls"
+
+
+def test_a_repeated_native_call_leaves_one_to_answer():
+    action = parse("Why.", "native", calls=[("bash", LS)] * 3)
+    assert (action.command, action.rewritten.content) == ("ls", "Why.")
+    assert len(action.rewritten.tool_calls) == 1
+
+
+@pytest.mark.parametrize("name", ["markdown_bash", "tool_bash", "toolcall"])
+@pytest.mark.parametrize("after", ["", "\nIt now reads:\n```python\nx = 2\n```\n"])
+def test_a_heredoc_that_the_action_ends_runs_as_bash_would(name, after, tmp_path):
+    action = parse(written(name, "cat > a.py <<'EOF'\nx = \"it's\"") + after, name)
+    subprocess.run(["bash", "-c", action.command], cwd=tmp_path, check=True, capture_output=True)
+    assert (tmp_path / "a.py").read_text() == 'x = "it\'s"\n'
+
+
+@pytest.mark.parametrize("body", ["", "a\n  EOF\n", "a\nEOF; ls\n", "a\n```\nb\n```\n", "```sh\n"])
+def test_an_open_heredoc_that_would_write_the_wrong_file_does_not_run(body):
+    assert_nothing_may_run(parse(f"```bash\ncat > f <<'EOF'\n{body}```"))
+
+
+@each_format
+@pytest.mark.parametrize("language", ["python", "rust", "diff"])
+def test_code_alone_is_told_how_to_become_an_edit(name, language):
+    result = parse(f"Fixed:\n```{language}\nreturn a + b\n```", name)
+    assert_nothing_may_run(result)
+    assert "text_edit FILE --expect" in result.advice
+    assert result.rewritten is None
+
+
+@pytest.mark.parametrize(
+    ("command", "draft", "stated"),
+    [
+        ("ls src", "I will run ls src.", True),
+        ("ls src", "Run `ls src` to see.", True),
+        ("cd a\nls", "```\r\ncd a\r\nls\r\n```", True),
+        ("ls", "```console\n$ ls\n```", True),
+        ('echo "a"\nls', '{"name": "run", "arguments": {"x": "echo \\"a\\"\\nls"}}', True),
+        ("touch src", "The file does not exist.", False),
+        ("ls", "The test fails.", False),
+        ("rm -r build", "Run rm -r build/tmp", False),
+        ("rm -r build", "Run rm -r build.old", False),
+        ("rm *", "Run `cd tmp && rm *`", False),
+        ("git checkout", "Run git checkout main", False),
+    ],
+)
+def test_a_command_is_stated_only_if_all_of_it_is_there(command, draft, stated):
+    assert is_stated(command, draft) == stated
 
 
 def test_the_formatter_sees_no_reasoning():
@@ -167,8 +243,9 @@ def test_the_formatter_sees_no_reasoning():
 @each_text_format
 def test_several_actions_or_a_reply_cut_short(name):
     one = written(name, "ls")
-    assert "2 actions" in parse(f"{one}\nand\n{one}", name).advice
-    assert_nothing_may_run(parse(f"{one}\nand\n{one}", name))
+    two = parse(f"{one}\nand\n{written(name, 'pwd')}", name)
+    assert "2 actions" in two.advice
+    assert_nothing_may_run(two)
     assert_nothing_may_run(parse(one, name, finish="truncated"))
     assert_nothing_may_run(parse(one[: one.index("ls") + 1], name))
 
@@ -198,7 +275,7 @@ def test_the_formatter_may_mend_what_is_whole(text):
     "calls",
     [
         [("bash", '{"command": "echo a')],
-        [("bash", LS), ("bash", LS)],
+        [("bash", LS), ("bash", '{"command": "pwd"}')],
         [("bash", '{"command": "a\\u0000"}')],
         [("bash", '{"command": "\\ud800"}')],
         [("bash", "[" * 100_000)],
@@ -226,7 +303,9 @@ def test_a_runaway_reply_is_refused(marker):
 @each_text_format
 def test_the_instructions_and_the_constraint_describe_what_parses(name):
     format = get_format(name)
-    assert parse(format.instructions, name).command.startswith("grep")
+    assert parse(format.instructions, name).command == "ls"
+    assert re.fullmatch(format.constraint["regex"], "NONE")
+    assert format.constraint["gbnf"].startswith('root ::= "NONE" | ')
     assert re.fullmatch(format.constraint["regex"], written(name, 'cat <<E\n"a"\n</b>\nE'))
     assert not re.fullmatch(format.constraint["regex"], f"Why.\n{written(name, 'ls')}")
 

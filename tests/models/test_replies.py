@@ -65,7 +65,9 @@ async def test_openrouter_gets_its_reasoning_details_back_whole():
 
 
 async def test_replies_that_are_only_reasoning_bring_one_hint_about_the_parser():
-    mock = Mock(lambda body: says(None, tool_calls=[], reasoning="```bash\nls\n```"))
+    mock = Mock(
+        lambda body: says(None, tool_calls=[], reasoning="```bash\nls\n```\nThat lists them.")
+    )
     async with mock.running() as model:
         reply = await model.complete(prompt())
         assert not mock.notes

@@ -6,6 +6,8 @@ import shlex
 from dataclasses import dataclass
 from typing import Any
 
+from crossfix.actions.file_tools import FILE_TOOLS, BadArguments, as_command
+
 SHELL_TOOLS = {"bash", "sh", "shell", "execute_bash", "run_shell_command", "terminal", "exec"}
 _DECODER = json.JSONDecoder(strict=False)
 _CLOSED_JSON = re.compile(r'"\s*\}[\s}]*(</tool_call>)?\s*\Z')
@@ -23,8 +25,12 @@ class ParsedCall:
     fenced: bool = False
 
 
+def _bare(tool: str) -> str:
+    return tool.rpartition(".")[2].lower()
+
+
 def command_call(command: str, tool: str = "bash", *, fenced: bool = False) -> ParsedCall:
-    if tool.rpartition(".")[2].lower() not in SHELL_TOOLS:
+    if _bare(tool) not in SHELL_TOOLS:
         problem = f"There is no tool {tool[:40]!r}. The only tool is bash; run commands with it."
         return ParsedCall(problem=problem, mendable=True)
     if not command.strip():
@@ -62,10 +68,20 @@ def _json_call(value: Any, tool: str | None) -> ParsedCall:
         tool = str(value.get("name") or value.get("tool_name") or "bash")
         value = value.get("arguments", value.get("parameters", value))
         value = _DECODER.decode(value) if isinstance(value, str) else value
+    return named_call(tool or "bash", value)
+
+
+def named_call(tool: str, value: Any) -> ParsedCall:
+    """A call of the shell or of a file tool, whose arguments are `value`."""
+    if _bare(tool) in FILE_TOOLS:
+        try:
+            return command_call(as_command(_bare(tool), value if isinstance(value, dict) else {}))
+        except BadArguments as error:
+            return ParsedCall(problem=f"The call of {tool} cannot run: {error}.")
     command = value.get("command", value.get("cmd", "")) if isinstance(value, dict) else None
-    if isinstance(command, list) and command[:1] in (["bash"], ["sh"]):
+    if isinstance(command, list) and command[:1] in (["bash"], ["sh"], ["apply_patch"]):
         command = shlex.join(map(str, command))
-    call = command_call(command if isinstance(command, str) else "", tool or "bash")
+    call = command_call(command if isinstance(command, str) else "", tool)
     if call.command or call.mendable or (isinstance(command, str) and command):
         return call
     problem = 'The arguments must be an object with a non-empty string, "command".'

@@ -13,14 +13,22 @@ from crossfix.actions.scan import Scan, scan
 from crossfix.core.messages import Message, Reply, ToolCall
 from crossfix.core.text import elide, fenced
 
-_EXAMPLE = 'grep -rn "def parse" src'
+# Small models copy it, so it names nothing and is of use in any repository.
+_EXAMPLE = "ls"
 _UNFINISHED = {
-    "truncated": "The reply was cut off at the token limit, so nothing ran. "
+    "truncated": "The reply was cut off, as too long or for repeating itself, so nothing ran. "
     "Think more briefly, and write a long file in several parts.",
     "rejected": "The server could not read the reply, so nothing ran. Try a simpler command.",
 }
 _KEPT_OF_UNFINISHED = 2000
 _ONLY_REASONING = "The reply ended inside its reasoning, and a command drafted there never runs."
+_ONLY_CODE = (
+    "Showing code changes no file. To put it in place, run "
+    "text_edit FILE --expect 'the old text' --with 'the new text'. "
+    "To write a whole file, run cat > FILE <<'EOF', with its text and a last line EOF."
+)
+_NO_ANSWER = {"content": "(no answer)"}
+_ONLY_TAGS = re.compile(r"(?:\s|<[^<>\s]*+>)*+")
 
 
 @dataclass
@@ -58,14 +66,18 @@ class _Format:
             kept = Message(role="assistant", content=text)
             return FormatError(_UNFINISHED[reply.finish], rewritten=kept)
         calls = self._calls(message, found)
+        if not calls and (action := self._ending_the_thought(message, found)):
+            return action
         if len(calls) == 1 and calls[0].command:
             end = found.end if message.tool_calls else found.first_call
             rationale = message.content[found.start : end].strip()
-            command = calls[0].command
-            unoffered = message.tool_calls and not self.tools
-            return Action(
-                command, rationale, self.render(rationale, command) if unoffered else None
-            )
+            command, rewritten = calls[0].command, None
+            if message.tool_calls and not self.tools:
+                rewritten = with_command(self, message, command)
+            elif len(message.tool_calls) > 1:
+                # Each call that stays in the conversation needs an answer.
+                rewritten = message.model_copy(update={"tool_calls": message.tool_calls[:1]})
+            return Action(command, rationale, rewritten)
         problem, mendable = _diagnose(message, found, calls)
         rewritten = _as_text(message)
         draft = (rewritten or message).content[found.start :].strip() if mendable else ""
@@ -77,7 +89,43 @@ class _Format:
         parsed = [read_arguments(call.name, call.arguments) for call in message.tool_calls]
         explicit = parsed + [call for call in found.calls if not call.fenced]
         # Beside a real call, a bash block only illustrates, unless blocks are how to act.
-        return explicit if explicit and not self.fenced else parsed + found.calls
+        calls = explicit if explicit and not self.fenced else parsed + found.calls
+        return list({call.command or number: call for number, call in enumerate(calls)}.values())
+
+    def _ending_the_thought(self, message: Message, found: Scan) -> Action | None:
+        """The one call with which the reasoning, and the whole reply, ends."""
+        if found.still_thinking or message.content[found.start :].strip():
+            return None
+        inline = message.content[slice(*found.thought)]
+        thought = inline or message.reasoning
+        inner = scan(thought)
+        calls = [call for call in self._calls(message, inner) if self.fenced or not call.fenced]
+        if len(calls) != 1 or not calls[0].command:
+            return None
+        if inner.calls[-1] != calls[0] or not _ONLY_TAGS.fullmatch(thought, inner.after_calls):
+            return None
+        command = calls[0].command
+        return Action(command, "", None if inline else with_command(self, message, command))
+
+
+def with_command(action_format: ActionFormat, message: Message, command: str) -> Message:
+    """All that the model said, and then the command as the format writes it."""
+    thoughts = {"reasoning": message.reasoning, "echo": message.echo}
+    return action_format.render(message.content.strip(), command).model_copy(update=thoughts)
+
+
+def is_stated(command: str, draft: str) -> bool:
+    """Whether the draft holds this very command, and not just a longer one that has it inside."""
+    whole = re.compile(
+        r"""(?:^|(?<=[`"'>])|(?<=[^\s&|;\\][ \t]))[ \t]*+"""
+        + re.escape(command.strip())
+        + r"""(?=[ \t]*+(?:$|`|</)|["'][\s,.}\])]|["']$|\.(?:\s|$))""",
+        re.MULTILINE,
+    )
+    draft = draft.replace("\r\n", "\n")
+    escapes = {"n": "\n", "t": "\t"}
+    unescaped = re.sub(r'\\([nt"\\/])', lambda found: escapes.get(found[1], found[1]), draft)
+    return bool(whole.search(draft) or whole.search(unescaped))
 
 
 def _diagnose(message: Message, found: Scan, calls: list[ParsedCall]) -> tuple[str, bool]:
@@ -86,6 +134,8 @@ def _diagnose(message: Message, found: Scan, calls: list[ParsedCall]) -> tuple[s
         return f"The reply holds {len(calls)} actions; send one, joining commands with &&.", False
     if calls:
         return calls[0].problem, calls[0].mendable
+    if found.has_code:
+        return _ONLY_CODE, False
     if message.content[found.start : found.end].strip() and not found.still_thinking:
         return "The reply holds no action.", True
     if message.reasoning or message.content.strip():
@@ -96,9 +146,10 @@ def _diagnose(message: Message, found: Scan, calls: list[ParsedCall]) -> tuple[s
 def _as_text(message: Message) -> Message | None:
     """A reply whose calls did not run, in a form that every server takes back."""
     if not message.tool_calls:
-        return None if message.content.strip() else Message(role="assistant", content="(no answer)")
+        return None if message.content.strip() else message.model_copy(update=_NO_ANSWER)
     calls = [f"(call of {call.name}, not run: {call.arguments})" for call in message.tool_calls]
-    return Message(role="assistant", content="\n".join([message.content, *calls]))
+    content = "\n".join([message.content, *calls])
+    return message.model_copy(update={"content": content, "tool_calls": ()})
 
 
 def _json(value: object) -> str:
@@ -112,8 +163,8 @@ def _fenced(command: str) -> str:
 def _between(opener: str, closer: str, body: Mapping[str, str]) -> dict[str, str]:
     before, after = (re.sub(r"[{}]", r"\\\g<0>", edge) for edge in (opener, closer))
     return {
-        "regex": f"{before}{body['regex']}{after}".replace("\n", r"\n"),
-        "gbnf": f"root ::= {_json(opener)} {body['gbnf']} {_json(closer)}",
+        "regex": f"(NONE|{before}{body['regex']}{after})".replace("\n", r"\n"),
+        "gbnf": f'root ::= "NONE" | {_json(opener)} {body["gbnf"]} {_json(closer)}',
     }
 
 

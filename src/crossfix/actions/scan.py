@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Literal
 
-from crossfix.actions.calls import ParsedCall, command_call, read_json
+from crossfix.actions.calls import ParsedCall, command_call, named_call, read_json
+from crossfix.actions.file_tools import FILE_TOOLS
 
 _HEREDOC = (
     r"""<<(?P<dash>-?)[ \t]*+(?P<word>(?>(?:'[^'\n]*+'|"[^"\n]*+"|\\.|[^\s;&|<>()'"\\`])+))"""
@@ -21,6 +22,8 @@ class Ending:
     """`interrupted`: by a marker that is no bash. `heredoc`: one has no last line."""
     start: int
     end: int
+    delimiters: tuple[str, ...] = ()
+    """Of the heredocs that have begun and never end."""
 
 
 @cache
@@ -52,7 +55,8 @@ class _Lexer:
                 self._nest(token[0])
             elif not self._skip_heredocs():
                 break
-        return Ending("heredoc" if self.heredocs else "text_ended", len(self.text), len(self.text))
+        words, end = tuple(word for word, _ in self.heredocs), len(self.text)
+        return Ending("heredoc" if words else "text_ended", end, end, words)
 
     def _next_token(self) -> re.Match[str] | None:
         quoted = self.open[-1:] == ['"']
@@ -105,6 +109,7 @@ _THINKING = {
     "[THINK]": "[/THINK]",
     "<|START_THINKING|>": "<|END_THINKING|>",
     "<|channel|>analysis<|message|>": "<|end|>",
+    "<|channel>thought": "<channel|>",
 }
 _THOUGHT_BEGINS = "|".join(map(re.escape, _THINKING))
 # A template may open the reasoning in the prompt, so that only its end is seen.
@@ -112,7 +117,38 @@ _THOUGHT_ENDS = r"</think>|\[/THINK\]|<\|END_THINKING\|>"
 _NAME = r"([\w.-]{1,64}+)"
 _DSML = "\uff5cDSML\uff5c"
 _SHELL_LABELS = {"bash", "sh", "shell", "mswea_bash_command"}
+# A block with any other label is source code, which is no draft of a command.
+_PLAIN_LABELS = {"", "console", "terminal", "shell-session", "zsh", "text", "plaintext", "json"}
 _MOST_CALLS = 64
+_FILE_TOOL = rf"((?:functions\.)?(?i:{'|'.join(FILE_TOOLS)}))"
+_GEMMA_QUOTE = r'<\|"\|>'
+
+# Calls whose arguments are all data: the opener, one argument, and what follows the last.
+_WITH_ARGUMENTS = (
+    (
+        rf"(?:<tool_call>\s*+)?<function={_FILE_TOOL}>(?=\s*+<parameter=)",
+        r"\s*+<parameter=(\w++)>\n?+(.*?)\n?</parameter>"
+        r"(?=\s*+(?:</function>|<parameter=|</tool_call>|\Z))",
+        r"\s*+</(?:function|tool_call)>",
+    ),
+    (
+        rf"<tool_call>\s*+{_FILE_TOOL}(?=\s*+<arg_key>)",
+        r"\s*+<arg_key>(\w++)</arg_key>\s*+<arg_value>(.*?)</arg_value>"
+        r"(?=\s*+(?:<arg_key>|</tool_call>))",
+        r"\s*+</tool_call>",
+    ),
+    (
+        rf'<(?:{_DSML})?invoke name="{_FILE_TOOL}">',
+        rf'\s*+<(?:{_DSML})?parameter name="(\w++)"(?: string="\w++")?>(.*?)'
+        rf"</(?:{_DSML})?parameter>(?=\s*+<(?:/(?:{_DSML})?invoke|(?:{_DSML})?parameter))",
+        rf"\s*+</(?:{_DSML})?invoke>",
+    ),
+    (
+        rf"<\|tool_call>call:{_NAME}\{{",
+        rf"[,\s]*+(\w++):(?:{_GEMMA_QUOTE}(.*?){_GEMMA_QUOTE}|(\[[^\]]*+\]|[\w.-]++))",
+        r"\s*+\}",
+    ),
+)
 
 # Each opener captures the tool's name. A closer of None means that JSON follows.
 _SYNTAXES: tuple[tuple[str, str | None], ...] = (
@@ -136,13 +172,14 @@ _SYNTAXES: tuple[tuple[str, str | None], ...] = (
     (rf"<\uff5ctool\u2581call\u2581begin\uff5c>{_NAME}<\uff5ctool\u2581sep\uff5c>\s*+", None),
     (rf"<\|tool_call_begin\|>\s*+{_NAME}:\d++\s*+<\|tool_call_argument_begin\|>\s*+", None),
     (rf"(?:<tool_call>\s*+)?<function={_NAME}>\s*+(?=\{{)", None),
-    (r'\A()\s*+(?=\{\s*+"name"\s*+:\s*+"bash")', None),
+    (rf'\A()\s*+(?=\{{\s*+"name"\s*+:\s*+"(?:bash|{"|".join(FILE_TOOLS)})")', None),
 )
 _MARKER = re.compile(
     # Trying every syntax at every character takes ten times as long.
     r"(?=[<\[`]|to=|\A)(?:"
     + "|".join(
         [
+            *(f"(?P<a{number}>{opener})" for number, (opener, *_) in enumerate(_WITH_ARGUMENTS)),
             *(f"(?P<s{number}>{opener})" for number, (opener, _) in enumerate(_SYNTAXES)),
             r"(?P<mention>(?<!`)`</?[\w=]{1,20}>`(?!`))",
             r"(?P<fence>(?<!`)(?P<ticks>`{3,}+)[ \t]*+(?P<label>[\w+#.-]*+)[ \t]*+(?:\r?\n|\Z))",
@@ -163,12 +200,19 @@ _GARBLED = "The call is not in the expected form."
 
 @dataclass
 class Scan:
+    """What a reply's text holds."""
+
     start: int
     end: int
     """`text[start:end]` is what is not reasoning."""
     calls: list[ParsedCall] = field(default_factory=list)
     first_call: int | None = None
+    after_calls: int = 0
     still_thinking: bool = False
+    thought: tuple[int, int] = (0, 0)
+    """Where the last reasoning lies, without its tags."""
+    has_code: bool = False
+    """A block of source code, which is not an action."""
 
 
 class _Scanner:
@@ -180,7 +224,9 @@ class _Scanner:
     def run(self) -> Scan:
         position = 0
         while marker := _MARKER.search(self.text, position):
-            position = self._read(marker)
+            attempts, position = self.attempts, self._read(marker)
+            if self.attempts > attempts:
+                self.found.after_calls = position
             # A failed attempt may have read to the end; so many would take quadratic time.
             if self.attempts > _MOST_CALLS:
                 self.attempts = 0
@@ -197,7 +243,8 @@ class _Scanner:
             case "thought":
                 return self._skip_thought(marker)
             case "thought_end":
-                self.found = Scan(marker.end(), len(self.text))
+                thought = (self.found.start, marker.start())
+                self.found = Scan(marker.end(), len(self.text), thought=thought)
             case "fence":
                 return self._read_fence(marker)
             case "garbled":
@@ -205,6 +252,8 @@ class _Scanner:
                 self._add(ParsedCall(problem=_GARBLED, mendable=whole), marker)
             case "stray":
                 self._add(ParsedCall(problem=_GARBLED), marker)
+            case str(group) if group.startswith("a"):
+                return self._read_arguments(marker, *_WITH_ARGUMENTS[int(group[1:])][1:])
             case _:
                 return self._read_call(marker)
         return marker.end()
@@ -221,7 +270,7 @@ class _Scanner:
         if end < 0:
             self.found = Scan(self.found.start, marker.start(), still_thinking=True)
             return len(self.text)
-        self.found = Scan(end + len(closer), len(self.text))
+        self.found = Scan(end + len(closer), len(self.text), thought=(marker.end(), end))
         return self.found.start
 
     def _read_call(self, marker: re.Match[str]) -> int:
@@ -236,6 +285,17 @@ class _Scanner:
         self._add(ParsedCall(problem=problem) if problem else command_call(command, tool), marker)
         return end
 
+    def _read_arguments(self, marker: re.Match[str], argument: str, closer: str) -> int:
+        assert marker.lastindex
+        arguments, position = {}, marker.end()
+        while found := re.compile(argument, re.DOTALL).match(self.text, position):
+            arguments[found[1]], position = found[found.lastindex or 2], found.end()
+        if closed := re.compile(closer).match(self.text, position):
+            self._add(named_call(marker[marker.lastindex + 1], arguments), marker)
+            return closed.end()
+        self._add(ParsedCall(problem=_UNCLOSED), marker)
+        return self._next_thought_end(position)
+
     def _next_thought_end(self, position: int) -> int:
         """Where to go on after a call of unknown extent, whose inside must not count as calls."""
         end = self.text.find("</think>", position)
@@ -243,6 +303,7 @@ class _Scanner:
 
     def _read_fence(self, marker: re.Match[str]) -> int:
         if marker["label"].lower() not in _SHELL_LABELS:
+            self.found.has_code |= marker["label"].lower() not in _PLAIN_LABELS
             return self._skip_illustration(marker)
         lead = self.text[max(0, marker.start() - 16) : marker.start()].rpartition("\n")[2]
         indent = "" if lead.strip() else lead
@@ -264,12 +325,31 @@ class _Scanner:
         if ending.cause == "interrupted":
             return "", _UNCLOSED, ending.start
         if ending.cause == "heredoc":
+            if ending.delimiters and (end := self._only_end(start, closer)):
+                body = self.text[start : end.start()]
+                if _ends_in_heredoc(body, ending.delimiters):
+                    return body, "", end.end()
             return "", _OPEN_HEREDOC, ending.end
         # A quote is left open. If only one end is possible, bash can say what is wrong.
         edges = list(re.compile(f"({closer})|{_INTERRUPTER}").finditer(self.text, start))
         if len(edges) == 1 and edges[0][1]:
             return self.text[start : edges[0].start()], "", edges[0].end()
         return "", _UNCLOSED, self._next_thought_end(start)
+
+    def _only_end(self, start: int, closer: str) -> re.Match[str] | None:
+        """The one closer, at the start of a line, that ends no later block of code."""
+        edges = rf"(?:^[ \t]*+({closer}))|({_THOUGHT_ENDS})|^[ \t]*+`{{3,}}+\w"
+        fence, depth, ends = "`" in closer, 0, []
+        for edge in re.compile(edges, re.MULTILINE).finditer(self.text, start):
+            if edge[2]:
+                return None
+            if not edge[1]:
+                depth += fence
+            elif depth:
+                depth -= 1
+            else:
+                ends.append(edge)
+        return ends[0] if len(ends) == 1 else None
 
     def _skip_illustration(self, marker: re.Match[str]) -> int:
         depth = 1
@@ -285,6 +365,14 @@ class _Scanner:
             problem = "The code fences do not pair up. Put the command in four backticks."
             self.found.calls[-1] = ParsedCall(problem=problem, fenced=True)
         return len(self.text)
+
+
+def _ends_in_heredoc(command: str, delimiters: tuple[str, ...]) -> bool:
+    """Not if it is empty, or its delimiter is only misplaced: bash would write a wrong file."""
+    lines = [line.strip() for line in command.strip().split("\n")]
+    misplaced = rf"""['"]?(?:{"|".join(map(re.escape, delimiters))})\b"""
+    empty = re.search(_HEREDOC, lines[-1]) and any(word in lines[-1] for word in delimiters)
+    return not (empty or any(re.match(misplaced, line) for line in lines))
 
 
 def scan(text: str) -> Scan:

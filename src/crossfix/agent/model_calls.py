@@ -1,19 +1,17 @@
 """A candidate's calls to the model: the planner, the formatter and the memo."""
 
-import re
 import zlib
 from collections.abc import Sequence
 
 from crossfix.actions import get_format, visible_text
 from crossfix.actions.base import Action, ActionFormat, FormatError
+from crossfix.actions.formats import is_stated, with_command
 from crossfix.agent.context import Journal, RunContext
 from crossfix.agent.prompts import Prompter
 from crossfix.core.errors import ContextOverflow
 from crossfix.core.events import Acted, Misformatted, Replied
 from crossfix.core.messages import Message, Reply, Role
 from crossfix.models.base import Caller, Request, Traits
-
-ACTION_START = re.compile(r"```|<(?:tool|function|bash)")
 
 
 class ModelCalls:
@@ -49,10 +47,9 @@ class ModelCalls:
         action_format = get_format(state.conversation.opening.action_format)
         planned = action_format.parse(state.plan)
         formatted = await self._format(action_format, planned, state.plan.message)
-        if formatted and not (isinstance(planned, Action) and planned.command == formatted.command):
-            rationale = ACTION_START.split(visible_text(state.plan.message), maxsplit=1)[0].strip()
-            thoughts = state.plan.message.model_dump(include={"reasoning", "echo"})
-            message = action_format.render(rationale, formatted.command).model_copy(update=thoughts)
+        if formatted and not (isinstance(planned, Action) and formatted.command in planned.command):
+            said = planned.rewritten or state.plan.message
+            message = with_command(action_format, said, formatted.command)
             repaired = planned.advice if isinstance(planned, FormatError) else None
             return Acted(
                 phase=phase, command=formatted.command, rewritten=message, repaired=repaired
@@ -89,7 +86,7 @@ class ModelCalls:
             except ContextOverflow:
                 return None
         parsed = action_format.parse(reply)
-        return parsed if isinstance(parsed, Action) and parsed.command.strip() != "NONE" else None
+        return parsed if isinstance(parsed, Action) and is_stated(parsed.command, draft) else None
 
     async def _call(self, request: Request, prompt: Sequence[Message] = ()) -> Reply:
         reply, role = await self._model.complete(request), request.caller.role
