@@ -24,6 +24,8 @@ NAMES = {
     "deepseek-v4-flash": "deepseek-v4",
     "DeepSeek-V3.2": "deepseek-v3.2",
     "DeepSeek-V3.1": "deepseek-v3.1",
+    "google/gemma-4-31B-it": "gemma-4",
+    "thinkingmachines/Inkling-2-Mini": "inkling-2",
     "openai/gpt-oss-20b": "gpt-oss",
     "nvidia/NVIDIA-Nemotron-3-Nano-30B-A3B-BF16": "nemotron-3",
     "MiniMaxAI/MiniMax-M2.5": "minimax-m2",

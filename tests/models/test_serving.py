@@ -1,12 +1,15 @@
 """Choosing weights and flags, and the life of an engine's process. The engines here are fakes."""
 
 import asyncio
+import hashlib
 import json
 import os
 import signal
 import struct
 import subprocess
 import sys
+import tarfile
+import threading
 from pathlib import Path
 
 import psutil
@@ -14,9 +17,9 @@ import pytest
 from aiohttp import web
 
 from crossfix.config.model import ModelConfig
-from crossfix.core.errors import InputError, ServerError
+from crossfix.core.errors import InfrastructureError, InputError, ServerError
 from crossfix.models import open_model, serving
-from crossfix.models.serving import sizing
+from crossfix.models.serving import llama, sizing
 from crossfix.models.serving.machine import GIB, Machine, inspect_machine
 from crossfix.models.serving.sizing import Footprint, choose_embedded, size_for
 from crossfix.models.serving.weights import find_weights
@@ -26,6 +29,12 @@ ENGINE = f"""#!{sys.executable}
 import json, os, subprocess, sys
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+if "--list-devices" in sys.argv:
+    sys.exit(os.environ.get("ENGINE_DEVICES", "  CUDA0: Card (1 MiB, 1 MiB free)"))
+if "--version" in sys.argv or "--help" in sys.argv:
+    sys.exit(os.environ.get("ENGINE_VERSION", "version: 9300 (abc) --reasoning-budget-message"))
+if os.devnull in sys.argv:
+    sys.exit("system_info: CPU : SSE3 = 1 | " + os.environ.get("ENGINE_KERNELS", "AVX2 = 1"))
 if "--crash" in sys.argv:
     sys.exit("error: out of device memory")
 worker = subprocess.Popen(["sh", "-c", "trap '' TERM; exec sleep 600"])
@@ -48,6 +57,8 @@ QWEN_27B = {
     "attention.head_count_kv": 4,
     "attention.key_length": 256,
     "full_attention_interval": 4,
+    "ssm.inner_size": 6144,
+    "ssm.state_size": 128,
 }
 
 
@@ -94,8 +105,8 @@ async def all_end(pids):
 @pytest.mark.parametrize(
     ("machine", "model"),
     [
-        (Machine(64 * GIB, 8, (24 * GIB,)), "Qwen3.6-27B"),
-        (Machine(36 * GIB, 8, unified=True), "Qwen3.6-27B"),
+        (Machine(64 * GIB, 8, (24 * GIB,)), "Qwen3.8-27B"),
+        (Machine(36 * GIB, 8, unified=True), "Qwen3.8-27B"),
         (Machine(32 * GIB, 8, (12 * GIB,)), "Qwen3.5-9B"),
         (Machine(64 * GIB, 8, (2 * GIB,)), "Qwen3.6-35B-A3B"),
         (Machine(16 * GIB, 8), "Qwen3.5-9B"),
@@ -111,13 +122,13 @@ def test_a_machine_that_is_too_small():
         choose_embedded(Machine(4 * GIB, 2))
 
 
-@pytest.mark.parametrize(("gpus", "slots"), [((24,), 1), ((48,), 7), ((80, 80), 8), ((), 1)])
+@pytest.mark.parametrize(("gpus", "slots"), [((24,), 1), ((48,), 3), ((80, 80), 8), ((), 1)])
 def test_context_and_slots_fit_the_memory(gpus, slots):
     model = Footprint(16_800_000_000, 64 << 10, 262_144)
     machine = Machine(64 * GIB, 8, tuple(size * GIB for size in gpus))
     size = size_for(model, machine, None, 8)
     assert size.slots == slots
-    assert size.context_tokens >= 65_536
+    assert size.context_tokens >= (131_072 if slots > 1 else 65_536)
     needed = model.weights + size.slots * size.context_tokens * model.per_token
     assert needed < (machine.gpu_budget or machine.cpu_budget) - GIB
 
@@ -169,9 +180,9 @@ def test_a_mistyped_profile_fails_before_the_weights_are_looked_for(crossfix):
     assert "no model profile 'qwen33'" in done.stderr
 
 
-async def test_a_refused_download_says_what_it_was_and_how_to_name_a_server(tmp_path):
+async def test_a_refused_download_says_what_it_was_and_how_to_name_a_server(engine, tmp_path):
     async with Mock() as hub:
-        for size in ("3.6-27B", "3.6-35B-A3B", "3.5-9B", "3.5-4B"):
+        for size in ("3.8-27B", "3.6-35B-A3B", "3.5-9B", "3.5-4B"):
             hub.pages[f"/api/models/unsloth/Qwen{size}-GGUF"] = lambda: web.Response(status=403)
         env = os.environ | {"HF_ENDPOINT": hub.url.removesuffix("/v1"), "HF_HOME": str(tmp_path)}
         command = [sys.executable, "-m", "crossfix", "serve", "--port", "0"]
@@ -253,5 +264,163 @@ async def test_vllm_gets_the_flags_of_the_profile_the_gpus_and_the_adapters(
         "--enable-prefix-caching --enable-prompt-tokens-details --enable-auto-tool-choice",
         f"--enable-lora --max-lora-rank 64 --max-loras 1 --lora-modules tuned={tmp_path}/lora",
         "--host 127.0.0.1",
+        "--max-num-seqs 64",
     ):
         assert flags in line
+
+
+@pytest.mark.parametrize(("memory", "gpus"), [(26, ()), (64, ()), (16, (80,)), (8, (24,))])
+def test_checkpoints_and_waiting_prompts_fit_main_memory(tmp_path, memory, gpus):
+    header = sizing.footprint(write_gguf(tmp_path / "a.gguf"))
+    assert 140 << 20 < header.checkpoint < 160 << 20
+    model = Footprint(16_500_000_000, header.per_token, 262_144, header.checkpoint)
+    machine = Machine(memory * GIB, 8, tuple(size * GIB for size in gpus))
+    size = size_for(model, machine, None, 8)
+    used = size.cache_ram + size.slots * size.checkpoints * model.checkpoint
+    used += 0 if gpus else model.weights + size.context_tokens * model.per_token
+    assert size.checkpoints >= 2
+    assert used < machine.cpu_budget - GIB
+
+
+def test_slots_that_the_user_asks_for_share_the_memory():
+    model = Footprint(16_500_000_000, 64 << 10, 262_144)
+    size = size_for(model, Machine(64 * GIB, 8, (24 * GIB,)), None, 8, slots=4)
+    assert (size.slots, size.context_tokens) == (4, 28_672)
+
+
+async def test_the_context_is_sized_from_what_the_engine_finds_free(engine, tmp_path, monkeypatch):
+    devices = (
+        "  Vulkan0: Intel(R) Iris(R) Xe Graphics (16000 MiB, 16000 MiB free)\n"
+        "  Vulkan1: AMD Radeon RX 7600 (8192 MiB, 4200 MiB free)\n  BLAS: MKL (0 MiB, 0 MiB free)"
+    )
+    monkeypatch.setenv("ENGINE_DEVICES", devices)
+    monkeypatch.setattr(serving, "inspect_machine", lambda: Machine(4 * GIB, 8))
+    async with open_model(ModelConfig(name=f"local:{write_gguf(tmp_path / 'a.gguf')}"), print):
+        line = " ".join(engine()["argv"])
+    assert "--parallel 1 --ctx-size 36864 --ctx-checkpoints 5 --cache-ram 771" in line
+
+
+@pytest.mark.parametrize(
+    ("setting", "gpus", "reason"),
+    [
+        ({}, (), None),
+        ({"ENGINE_VERSION": "version: 1 (abc) --reasoning-budget-message"}, (), None),
+        ({"ENGINE_VERSION": "version: 7700 (abc)"}, (), "it is build 7700"),
+        ({"ENGINE_VERSION": "version: 1 (abc)"}, (), "older than build"),
+        ({"ENGINE_KERNELS": "REPACK = 1"}, (), "without this processor's AVX2"),
+        ({}, (24 * GIB,), "cannot use this machine's GPU"),
+    ],
+)
+async def test_the_engine_on_path_wins_only_if_it_is_fit(
+    engine, tmp_path, monkeypatch, setting, gpus, reason
+):
+    async def fetch(name, spec, notify):
+        assert spec == f"llama.cpp =={llama.BUILD} {'cuda' if gpus else 'cpu'}*"
+        return tmp_path / "fetched"
+
+    for name, value in ({"ENGINE_DEVICES": "none"} | setting).items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr(llama.programs, "fetch", fetch)
+    monkeypatch.setattr(llama, "cpu_flags", lambda: {"avx2"})
+    notes = []
+    found = await llama.find_llama_cpp(Machine(GIB, 2, gpus), notes.append)
+    assert found.program.name == ("fetched" if reason else "llama-server")
+    assert reason in notes[0] if reason else not notes
+
+
+async def test_no_weights_are_downloaded_without_an_engine(tmp_path, monkeypatch):
+    async def fetch(*_, **__):
+        raise InfrastructureError("no engine")
+
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(llama.programs, "fetch", fetch)
+    monkeypatch.setattr(serving, "find_weights", None)
+    with pytest.raises(InfrastructureError, match="no engine"):
+        async with open_model(ModelConfig(), print):
+            pass
+
+
+def test_only_the_pinned_source_is_compiled(tmp_path, monkeypatch):
+    def packed(text):
+        folder_of(tmp_path / "ggml-1", "include/ggml.h", "src/ggml-cpu/a.c", "CMakeLists.txt")
+        (tmp_path / "ggml-1/src/ggml-cpu/a.c").write_text(text)
+        with tarfile.open(tmp_path / "a.tar.gz", "w:gz") as archive:
+            archive.add(tmp_path / "ggml-1", "ggml-1")
+        return str(tmp_path / "a.tar.gz")
+
+    files = {"include/ggml.h": b"{}", "src/ggml-cpu/a.c": b"right"}
+    monkeypatch.setattr(llama, "SOURCE_DIGEST", llama.source_digest(files))
+    assert llama.read_source(packed("right")) == files
+    with pytest.raises(InfrastructureError, match="does not hold the pinned"):
+        llama.read_source(packed("wrong"))
+    with pytest.raises(InfrastructureError, match=r"could not be read.*CROSSFIX_GGML_SOURCE"):
+        llama.read_source(__file__)
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        ["layers-0.safetensors", "layers-1.safetensors"],
+        ["model-00000-of-00001.safetensors", "model-00001-of-00001.safetensors"],
+    ],
+)
+async def test_shards_are_those_that_the_index_names(tmp_path, parts):
+    folder_of(tmp_path, "config.json", *parts)
+    index = tmp_path / "model.safetensors.index.json"
+    index.write_text(json.dumps({"weight_map": dict(enumerate(parts))}))
+    assert (await find_weights(str(tmp_path))).files[-2:] == parts
+    (tmp_path / parts[0]).unlink()
+    with pytest.raises(InputError, match="nor a folder with"):
+        await find_weights(str(tmp_path))
+    index.write_text('{"weight_map": {"a": "../b"}}')
+    with pytest.raises(InputError, match="weight_map"):
+        await find_weights(str(tmp_path))
+
+
+def test_xet_progress_counts_each_byte_once():
+    from types import SimpleNamespace
+
+    from huggingface_hub.utils._xet_progress_reporting import XetDownloadProgressReporter
+
+    notes = []
+    bar = serving.weights._progress_bar(10**9, notes.append, threading.Event())
+    half = SimpleNamespace(
+        total_bytes=10**9,
+        total_bytes_completed=5 * 10**8,
+        total_transfer_bytes_completed=5 * 10**8,
+        total_bytes_completion_rate=1,
+        total_transfer_bytes_completion_rate=1,
+    )
+    with XetDownloadProgressReporter(reconstruction_desc="", log_level=0, tqdm_class=bar) as xet:
+        xet.update_progress(half)
+    assert notes == ["Downloaded 50% of 1.0 GB"]
+
+
+async def test_a_download_follows_the_index_and_leaves_no_part_behind(engine, tmp_path):
+    index = json.dumps({"weight_map": {"a": "layers-0.safetensors"}}).encode()
+    files = {"config.json": b"{}", "model.safetensors.index.json": index}
+    files["layers-0.safetensors"], begun = b"x" * 1000, asyncio.Event()
+
+    async def answer(request):
+        if request.path == "/api/models/a/b":
+            return web.json_response({"id": "a/b", "siblings": [{"rfilename": n} for n in files]})
+        data = files[request.path.rpartition("/")[2]]
+        if request.method == "GET" and data.startswith(b"x"):
+            begun.set()
+            await asyncio.Future()
+        headers = {"ETag": hashlib.sha256(data).hexdigest(), "X-Repo-Commit": "1" * 40}
+        return web.Response(body=data, headers=headers)
+
+    hub = Mock()
+    hub._handle = answer
+    home = folder_of(tmp_path / "hub", "models--a--b/blobs/old.1.incomplete")
+    async with hub:
+        env = os.environ | {"HF_ENDPOINT": hub.url.removesuffix("/v1"), "HF_HUB_CACHE": str(home)}
+        command = ["-m", "crossfix", "serve", "a/b", "--port", "0", "--engine", "vllm"]
+        serve = await asyncio.create_subprocess_exec(sys.executable, *command, env=env)
+        ended, started = asyncio.create_task(serve.wait()), asyncio.create_task(begun.wait())
+        await asyncio.wait([ended, started], return_when=asyncio.FIRST_COMPLETED)
+        assert [part.name[:3] != "old" for part in home.rglob("*.incomplete")] == [True]
+        serve.send_signal(signal.SIGINT)
+        await ended
+    assert not list(home.rglob("*.incomplete"))

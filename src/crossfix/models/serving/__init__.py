@@ -10,7 +10,8 @@ import tempfile
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import aclosing, asynccontextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from platformdirs import user_cache_path
@@ -20,7 +21,8 @@ from crossfix.core import watchdog
 from crossfix.core.errors import InputError, ServerError
 from crossfix.models.http import Failure, Http
 from crossfix.models.profiles import find_profile
-from crossfix.models.serving.engines import EngineOptions, choose_engine
+from crossfix.models.serving.engines import EngineOptions, choose_engine, llama_cpp
+from crossfix.models.serving.llama import find_llama_cpp
 from crossfix.models.serving.machine import inspect_machine
 from crossfix.models.serving.sizing import choose_embedded
 from crossfix.models.serving.weights import find_weights
@@ -156,21 +158,25 @@ async def serve(
     _claim(host, port)
     find_profile(weights_name, config.profile)  # A mistyped one fails before any download.
     machine = await asyncio.to_thread(inspect_machine)
-    if not weights_name:
+    weights = await find_weights(weights_name) if weights_name else None
+    # The engine comes first: it may fail, and it says which GPUs there are to fill.
+    if not (engine := choose_engine(config.serve, weights.is_gguf if weights else True)):
+        llama = await find_llama_cpp(machine, notify)
+        engine, machine = partial(llama_cpp, llama), replace(machine, gpus=llama.gpus)
+    if not weights:
         weights_name, expected = choose_embedded(machine)
         notify(
             f"No model is named, so crossfix serves {weights_name} ({expected:g} GB), the best "
             f"that suits {machine}. To use a server of yours instead, pass --base-url URL."
         )
-    weights = await find_weights(weights_name)
-    engine = choose_engine(config.serve, weights.is_gguf)
+        weights = await find_weights(weights_name)
     path = await weights.fetch(notify)
     key = secrets.token_urlsafe() if key is None else key
     with tempfile.TemporaryDirectory(prefix="crossfix-serve-") as scratch:
         options = EngineOptions(
             config, weights.name, path, machine, candidates, host, key, Path(scratch)
         )
-        launch = await engine(options, notify)
+        launch = engine(options)
         port = _claim(host, port)
         notify(f"Starting {launch.summary} for {weights.name}")
         command = [*launch.command, "--host", host, "--port", str(port), *config.serve.args]

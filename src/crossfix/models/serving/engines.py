@@ -4,25 +4,25 @@ import json
 import re
 import shutil
 import sys
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from crossfix.config.model import ModelConfig, ServeConfig
-from crossfix.core import programs
 from crossfix.core.errors import InputError, MissingExtra
 from crossfix.core.text import counted
 from crossfix.models.http import is_loopback
 from crossfix.models.profiles import find_profile
 from crossfix.models.serving import sizing
+from crossfix.models.serving.llama import LlamaCpp
 from crossfix.models.serving.machine import Machine
 from crossfix.models.serving.sizing import size_for
 
 _LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
+_VLLM_SLOTS = 64
 _TRANSFORMERS_CONTEXT = 32_768
-Notify = Callable[[str], None]
 
 
 @dataclass(frozen=True)
@@ -50,35 +50,32 @@ class EngineCommand:
     most_candidates: int | None = None
 
 
-async def llama_cpp(options: EngineOptions, notify: Notify) -> EngineCommand:
-    machine, chosen = options.machine, options.config.serve.slots
-    model = sizing.footprint(options.path)
-    size = size_for(model, machine, options.config.context_tokens, chosen or options.candidates)
-    slots = chosen or size.slots
-    spec = None if machine.unified else f"llama.cpp * {'cuda' if machine.gpus else 'cpu'}*"
-
-    def announce(text: str) -> None:
-        notify(f"{text} ({'several GB with CUDA' if machine.gpus else 'under 1 GB'} on disk)")
-
-    program = await programs.find("llama-server", spec=spec, notify=announce)
+def llama_cpp(engine: LlamaCpp, options: EngineOptions) -> EngineCommand:
+    config, model = options.config, sizing.footprint(options.path)
+    machine = replace(options.machine, gpus=(engine.free_bytes,) if engine.gpus else ())
+    size = size_for(model, machine, config.context_tokens, options.candidates, config.serve.slots)
     values = {
         "--model": options.path,
         "--alias": options.name,
-        "--parallel": slots,
+        "--parallel": size.slots,
         # The slots divide this among them.
-        "--ctx-size": size.context_tokens * slots,
-        # With every core taken, one test run slows each token several times over.
-        "--threads": max(machine.cores - 1, 1),
+        "--ctx-size": size.context_tokens * size.slots,
+        "--ctx-checkpoints": size.checkpoints,
+        "--cache-ram": size.cache_ram >> 20,
+        "--threads": machine.cores,
     }
+    # Threads that spin while they wait slow each token several times over when a test runs.
+    env = {"OMP_WAIT_POLICY": "passive", "KMP_BLOCKTIME": "0"}
+    slots, device = counted(size.slots, "slot"), "GPU" if size.on_gpu else "CPU"
     return EngineCommand(
-        f"llama.cpp with {counted(slots, 'slot')} of {size.context_tokens:,} tokens",
-        [str(program), *_flat(values), "--jinja", "--no-context-shift", "--no-slots"],
-        {"LLAMA_API_KEY": options.key} if options.key else {},
-        most_candidates=max(size.most_candidates, slots),
+        f"llama.cpp on the {device} with {slots} of {size.context_tokens:,} tokens",
+        [str(engine.program), *_flat(values), "--jinja", "--no-context-shift", "--no-slots"],
+        env | ({"LLAMA_API_KEY": options.key} if options.key else {}),
+        most_candidates=size.most_candidates,
     )
 
 
-async def vllm(options: EngineOptions, notify: Notify) -> EngineCommand:
+def vllm(options: EngineOptions) -> EngineCommand:
     config, adapters = options.config, _adapters(options.config.serve)
     flags = find_profile(options.name, config.profile).vllm
     # Attention heads must divide evenly among the GPUs.
@@ -87,9 +84,9 @@ async def vllm(options: EngineOptions, notify: Notify) -> EngineCommand:
         "--served-model-name": options.name,
         "--tensor-parallel-size": gpus,
         "--max-model-len": config.context_tokens or "auto",
+        # At its default, vLLM finds too little memory for the states of Qwen's recurrent layers.
+        "--max-num-seqs": config.serve.slots or _VLLM_SLOTS,
     }
-    if config.serve.slots:
-        values["--max-num-seqs"] = config.serve.slots
     command = [str(_find_vllm()), "serve", str(options.path), *_flat(values), *flags]
     command += ["--enable-prefix-caching", "--enable-prompt-tokens-details"]
     if "--tool-call-parser" in flags:
@@ -108,7 +105,7 @@ async def vllm(options: EngineOptions, notify: Notify) -> EngineCommand:
     return EngineCommand(f"vLLM on {counted(gpus, 'GPU')}", command, env)
 
 
-async def transformers(options: EngineOptions, notify: Notify) -> EngineCommand:
+def transformers(options: EngineOptions) -> EngineCommand:
     if options.key and not is_loopback(options.host):
         raise InputError("`transformers serve` checks no key: leave out --host, or use vLLM")
     adapters = _adapters(options.config.serve)
@@ -175,8 +172,8 @@ def _find_vllm() -> str | None:
 
 def choose_engine(
     config: ServeConfig, is_gguf: bool
-) -> Callable[[EngineOptions, Notify], Awaitable[EngineCommand]]:
-    """Called before the download, so that none is wasted on weights that cannot be served."""
+) -> Callable[[EngineOptions], EngineCommand] | None:
+    """None stands for llama.cpp. It fails before any download if the weights cannot be served."""
     name = config.engine or ("llama.cpp" if is_gguf else "vllm" if _find_vllm() else "transformers")
     if is_gguf != (name == "llama.cpp"):
         raise InputError(
@@ -185,7 +182,7 @@ def choose_engine(
     if name == "llama.cpp":
         if config.adapters:
             raise InputError("adapters need the base model's safetensors weights, not GGUF")
-        return llama_cpp
+        return None
     _adapters(config)
     if name == "vllm":
         if not _find_vllm():

@@ -21,7 +21,7 @@ class Machine:
     memory: int
     cores: int
     gpus: tuple[int, ...] = ()
-    """The memory of each NVIDIA GPU."""
+    """The memory of each GPU: NVIDIA's, until an engine has listed those that it can use."""
     unified: bool = False
     """Apple silicon, whose GPU uses main memory."""
 
@@ -31,7 +31,7 @@ class Machine:
 
     @property
     def gpu_budget(self) -> int:
-        return self.cpu_budget if self.unified else sum(self.gpus)
+        return sum(self.gpus) or (self.cpu_budget if self.unified else 0)
 
     def __str__(self) -> str:
         gpu = f"{self.gpu_budget / GIB:.0f} GiB for the GPU" if self.gpu_budget else "no GPU"
@@ -63,3 +63,12 @@ def inspect_machine() -> Machine:
         cores = min(cores, len(os.sched_getaffinity(0)))
     apple = (platform.system(), platform.machine()) == ("Darwin", "arm64")
     return Machine(memory, cores, _nvidia_gpus(), apple)
+
+
+def cpu_flags() -> frozenset[str]:
+    """The instruction sets of an x86 processor under Linux; elsewhere, none."""
+    with suppress(OSError):
+        for line in Path("/proc/cpuinfo").read_text().splitlines():
+            if line.startswith("flags"):
+                return frozenset(line.split()[2:])
+    return frozenset()

@@ -14,6 +14,7 @@ _WORKING_MEMORY = 3 * GIB // 2
 _LEAST_CONTEXT, _GOOD_CONTEXT, _MOST_CONTEXT = 32_768, 65_536, 131_072
 _MOST_SLOTS = 8
 _ENOUGH_TO_COMPARE = 3
+_LEAST_CHECKPOINTS, _MOST_CHECKPOINTS, _MOST_CACHE_RAM = 2, 32, 8 * GIB
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,8 @@ class Footprint:
     weights: int
     per_token: int
     trained_context: int = _MOST_CONTEXT
+    checkpoint: int = 0
+    """One copy of what recurrent or sliding layers hold, from which a prompt can be taken up."""
 
     def tokens_in(self, budget: int) -> int:
         return (budget - self.weights - _WORKING_MEMORY) // self.per_token
@@ -36,6 +39,11 @@ class Size:
     context_tokens: int
     slots: int
     most_candidates: int
+    on_gpu: bool
+    checkpoints: int
+    """For each slot. They lie in main memory."""
+    cache_ram: int
+    """Bytes of main memory for the prompts of candidates that have no slot."""
 
 
 def choose_embedded(machine: Machine) -> tuple[str, float]:
@@ -51,19 +59,33 @@ def choose_embedded(machine: Machine) -> tuple[str, float]:
     )
 
 
-def size_for(model: Footprint, machine: Machine, context: int | None, slots: int) -> Size:
-    """A good context for one candidate comes before slots for more, up to `slots`."""
+def size_for(
+    model: Footprint,
+    machine: Machine,
+    context: int | None,
+    candidates: int,
+    slots: int | None = None,
+) -> Size:
+    """A second slot only once the first has all its context. A given `context` or `slots` holds."""
     on_gpu = model.fits(machine.gpu_budget)
     tokens = model.tokens_in(machine.gpu_budget if on_gpu else machine.cpu_budget)
-    # A CPU gains little from batching, and is needed for the tests.
-    most_slots = min(tokens // (context or min(_GOOD_CONTEXT, model.trained_context)), _MOST_SLOTS)
-    most_slots = max(most_slots, 1) if on_gpu else 1
-    slots = min(slots, most_slots)
-    share = max(tokens // slots // 4096 * 4096, _LEAST_CONTEXT // 2)
     most = min(model.trained_context, _MOST_CONTEXT if on_gpu else _GOOD_CONTEXT)
-    # Candidates beyond the slots take turns; llama.cpp keeps their prompts in main memory.
-    candidates = max(2 * most_slots, _ENOUGH_TO_COMPARE) if on_gpu else 1
-    return Size(context or min(share, most), slots, candidates)
+    state_tokens = model.checkpoint // model.per_token
+    # A CPU gains little from batching, and is needed for the tests.
+    most_slots = min(tokens // ((context or most) + state_tokens), _MOST_SLOTS) if on_gpu else 1
+    most_slots = max(most_slots, 1)
+    slots = slots or min(candidates, most_slots)
+    share = max((tokens // slots - state_tokens) // 4096 * 4096, _LEAST_CONTEXT // 2)
+    context = context or min(share, most)
+    spare = machine.cpu_budget - _WORKING_MEMORY
+    if machine.unified or not on_gpu:
+        spare -= model.weights + slots * context * model.per_token
+    each = slots * model.checkpoint
+    checkpoints = min(max(spare // 2 // max(each, 1), _LEAST_CHECKPOINTS), _MOST_CHECKPOINTS)
+    cache_ram = min(max(spare - checkpoints * each, 0), _MOST_CACHE_RAM)
+    # Candidates beyond the slots take turns.
+    most_candidates = max(2 * most_slots, _ENOUGH_TO_COMPARE) if on_gpu else 1
+    return Size(context, slots, max(most_candidates, slots), on_gpu, checkpoints, cache_ram)
 
 
 _NUMBERS = dict(zip((0, 1, 2, 3, 4, 5, 6, 7, 10, 11, 12), "BbHhIif?Qqd", strict=True))
@@ -106,6 +128,13 @@ def _bytes_per_token(fields: dict[str, Any]) -> int:
     return max(int(cached * width * 4), 1)
 
 
+def _checkpoint_bytes(fields: dict[str, Any], per_token: int) -> int:
+    layers, interval = fields["block_count"], fields.get("full_attention_interval")
+    recurrent = layers - layers // interval if interval else layers
+    state = fields.get("ssm.inner_size", 0) * (fields.get("ssm.state_size", 0) + 8) * 4
+    return int(recurrent * state + fields.get("attention.sliding_window", 0) * per_token)
+
+
 def footprint(path: Path) -> Footprint:
     try:
         with path.open("rb") as file:
@@ -114,4 +143,4 @@ def footprint(path: Path) -> Footprint:
     except (ValueError, KeyError, struct.error):
         raise InputError(f"{path} is not a language model in GGUF format") from None
     size = sum((path.parent / name).stat().st_size for name in shards(path.name))
-    return Footprint(size, per_token, context)
+    return Footprint(size, per_token, context, _checkpoint_bytes(fields, per_token))

@@ -1,6 +1,7 @@
 """Finds weights on disk, in the Hugging Face cache or on the hub, and downloads them."""
 
 import asyncio
+import json
 import re
 import shutil
 import threading
@@ -10,6 +11,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
+
+import psutil
+from filelock import FileLock
 
 from crossfix.core.errors import InputError, ServerError
 
@@ -53,8 +57,12 @@ def _cache() -> Path:
     return Path(HF_HUB_CACHE)
 
 
+def _home(repository: str) -> Path:
+    return _cache() / f"models--{repository.replace('/', '--')}"
+
+
 def cached_folder(repository: str) -> Path | None:
-    home = _cache() / f"models--{repository.replace('/', '--')}"
+    home = _home(repository)
     with suppress(FileNotFoundError):
         return home / "snapshots" / (home / "refs" / "main").read_text().strip()
     return None
@@ -65,6 +73,16 @@ async def list_files(repository: str) -> list[str]:
 
     info = await _from_hub(repository, lambda: model_info(repository, timeout=30))
     return [sibling.rfilename for sibling in info.siblings or ()]
+
+
+async def _fetch_index(repository: str) -> Path:
+    from huggingface_hub import hf_hub_download
+
+    quiet = _progress_bar(1, lambda _: None, threading.Event())
+    fetched = await _from_hub(
+        repository, lambda: hf_hub_download(repository, _INDEX, tqdm_class=quiet)
+    )
+    return Path(fetched)
 
 
 def _progress_bar(total: int, report: Callable[[str], None], stop: threading.Event) -> Any:
@@ -85,6 +103,13 @@ def _progress_bar(total: int, report: Callable[[str], None], stop: threading.Eve
             if before * 10 // total < done * 10 // total <= 10:
                 report(f"Downloaded {done * 10 // total * 10}% of {_spelled(total)}")
 
+        # Without these two, Xet counts each byte twice: as it arrives, and as it is written.
+        def update_transfer(self, n: float = 1) -> None:
+            self.update(0)
+
+        def set_transfer_postfix_str(self, *args: Any, **options: Any) -> None:
+            pass
+
     return Progress
 
 
@@ -99,6 +124,7 @@ async def download(repository: str, files: list[str], notify: Callable[[str], No
         plans = (hf_hub_download(repository, name, dry_run=True) for name in files)
         return sum(plan.file_size or 0 for plan in plans if plan.will_download)
 
+    _remove_abandoned(repository)
     total = max(await _from_hub(repository, measure), 1)
     _cache().mkdir(parents=True, exist_ok=True)
     if (free := shutil.disk_usage(_cache()).free) < total:
@@ -121,11 +147,25 @@ async def download(repository: str, files: list[str], notify: Callable[[str], No
         return await _from_hub(repository, fetch_all)
     finally:
         stop.set()
+        # The hub's client resumes nothing, and its thread may not live to clear up.
+        for path in (Path(file.path) for file in psutil.Process().open_files()):
+            if path.suffix == ".incomplete" and path.is_relative_to(_home(repository).resolve()):
+                path.unlink(missing_ok=True)
+
+
+def _remove_abandoned(repository: str) -> None:
+    """What a killed download left. A running one holds its file's lock."""
+    home = _home(repository)
+    for part in home.glob("blobs/*.incomplete"):
+        lock = _cache() / ".locks" / home.name / f"{part.name.partition('.')[0]}.lock"
+        with suppress(OSError), FileLock(lock, timeout=0):
+            part.unlink()
 
 
 _SHARD = re.compile(r"-\d{5}-of-(\d{5})(?=\.\w+$)")
 _REPOSITORY = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?::(.+))?")
 _COMPANIONS = (".json", ".jinja", ".txt", ".model", ".tiktoken", ".py")
+_INDEX = "model.safetensors.index.json"
 _DEFAULT_QUANTIZATION = "Q4_K_M"
 
 
@@ -138,13 +178,27 @@ def shards(name: str) -> list[str]:
     return [_SHARD.sub(f"-{number:05}-of-{count:05}", name) for number in range(1, count + 1)]
 
 
-def _needed(files: Iterable[str], wanted: str | None) -> list[str]:
+def _indexed(index: Path) -> list[str]:
+    """The files that a safetensors index names, whatever they are called."""
+    try:
+        names = sorted(set(json.loads(index.read_bytes())["weight_map"].values()))
+        if names and not any(name.startswith("/") or ".." in name.split("/") for name in names):
+            return names
+    except FileNotFoundError:
+        return []
+    except (ValueError, LookupError, TypeError, AttributeError):
+        pass
+    raise InputError(f"{index} has no weight_map of files in its folder")
+
+
+def _needed(files: Iterable[str], wanted: str | None, indexed: list[str]) -> list[str]:
     """The files to load, weights last, so that having those means having all."""
     files = sorted(files, key=lambda name: (len(name), name))
     top = [name for name in files if "/" not in name]
     tensors = [name for name in top if re.match(r"model.*\.safetensors$", name)]
-    if tensors and "config.json" in top and not wanted:
-        return [name for name in top if name.endswith(_COMPANIONS)] + shards(tensors[0])
+    if (indexed or tensors) and "config.json" in top and not wanted:
+        companions = [name for name in top if name.endswith(_COMPANIONS)]
+        return companions + (indexed or shards(tensors[0]))
     ggufs = [
         name for name in files if name.endswith(".gguf") and not re.search("mmproj|mtp-", name)
     ]
@@ -178,7 +232,7 @@ class Weights:
 
 
 def _complete(folder: Path, wanted: str | None) -> list[str]:
-    files = _needed(_files_in(folder), wanted)
+    files = _needed(_files_in(folder), wanted, _indexed(folder / _INDEX))
     return files if all((folder / name).exists() for name in files) else []
 
 
@@ -203,7 +257,8 @@ async def find_weights(name: str) -> Weights:
     if (folder := cached_folder(repository)) and (files := _complete(folder, wanted)):
         return Weights(repository, files, folder)
     listed = await list_files(repository)
-    if not (files := _needed(listed, wanted)):
+    indexed = _indexed(await _fetch_index(repository)) if _INDEX in listed and not wanted else []
+    if not (files := _needed(listed, wanted, indexed)):
         choices = ", ".join(name for name in listed if name.endswith(".gguf"))
         remedy = f"add :FILE, one of {choices}" if choices else "it has no safetensors or GGUF"
         raise InputError(f"cannot tell which weights of {repository} to load: {remedy}")

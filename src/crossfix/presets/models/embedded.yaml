@@ -2,7 +2,7 @@
 # and `cache_kib` the attention cache of one token (a quarter of these models' layers keep one).
 
 # Dense: on a CPU it writes a few tokens a second, where the next reads only 3B weights a token.
-- {weights: "unsloth/Qwen3.6-27B-GGUF:Q4_K_M", gigabytes: 16.8, cache_kib: 64, gpu_only: true}
+- {weights: "unsloth/Qwen3.8-27B-GGUF:Q4_K_M", gigabytes: 16.5, cache_kib: 64, gpu_only: true}
 - {weights: "unsloth/Qwen3.6-35B-A3B-GGUF:Q4_K_M", gigabytes: 22.1, cache_kib: 20}
 - {weights: "unsloth/Qwen3.5-9B-GGUF:Q4_K_M", gigabytes: 5.7, cache_kib: 32}
 - {weights: "unsloth/Qwen3.5-4B-GGUF:Q4_K_M", gigabytes: 2.7, cache_kib: 32}

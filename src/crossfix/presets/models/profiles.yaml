@@ -167,6 +167,29 @@ deepseek-v3.1:
   context_tokens: 163840
   vllm: [--reasoning-parser, deepseek_v3]
 
+gemma-4:
+  match: 'gemma.?4(?!b)'
+  sources: [https://github.com/vllm-project/recipes/blob/main/models/Google/gemma-4-31B-it.yaml]
+  action_format: native
+  # The two smallest have half of this; servers say so.
+  context_tokens: 262144
+  # The model card's values, as others quote them.
+  sampling: {temperature: 1.0, top_p: 0.95, top_k: 64}
+  template: {enable_thinking: true}
+  no_thinking: {enable_thinking: false}
+  # The source also names a template in vLLM's source tree, which an installed vLLM lacks.
+  vllm: [--tool-call-parser, gemma4, --reasoning-parser, gemma4, --language-model-only]
+
+inkling-2:
+  match: 'inkling.?2'
+  sources: [https://github.com/vllm-project/vllm/blob/main/docs/models/supported_models.md]
+  action_format: native
+  max_tokens: 32768
+  # These and the parsers are as its users run it: neither its card nor its recipe was read.
+  sampling: {temperature: 1.0, top_p: 1.0}
+  no_thinking: {reasoning_effort: none}
+  vllm: [--tool-call-parser, inkling, --reasoning-parser, inkling]
+
 gpt-oss:
   match: 'gpt.oss'
   sources: [https://github.com/vllm-project/recipes/blob/main/models/openai/gpt-oss-120b.yaml]
