@@ -51,8 +51,11 @@ runs:
       env:
         PYTHON: ${{ steps.python.outputs.python-path }}
       run: |
+        # It looks for libpython where GitHub's own runners keep it, unless it is told.
+        export LD_LIBRARY_PATH="${PYTHON%/bin/*}/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
         "$PYTHON" -m venv "$RUNNER_TEMP/crossfix"
         "$RUNNER_TEMP/crossfix/bin/pip" install --quiet "$GITHUB_ACTION_PATH"
+        ln -sfn "${PYTHON%/bin/*}/lib" "$RUNNER_TEMP/crossfix/python-lib"
 
     # Ubuntu forbids the user namespaces that the sandbox needs. This machine is thrown away.
     - id: namespaces
@@ -75,6 +78,9 @@ runs:
         work=$(mktemp -d "$RUNNER_TEMP/crossfix-XXXXXX")
         printf '%s\n' "$SETTINGS" > "$work/settings.yaml"
         echo "run=$work/run" >> "$GITHUB_OUTPUT"
+
+        # Last, so that the libraries of the workflow's own Python still come first.
+        export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$RUNNER_TEMP/crossfix/python-lib"
 
         # git is given the token for this server alone, and stores it nowhere.
         # shellcheck disable=SC2016
