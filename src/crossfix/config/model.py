@@ -89,10 +89,19 @@ class ModelChoice(Section):
     profile: str | None = Field(None, description="Unset: chosen by the model's name.")
     context_tokens: int | None = Field(None, ge=512, description="Unset: ask the server.")
     max_tokens: PositiveInt | None = Field(None, description="The most that one reply may take.")
+    thinking_tokens: NonNegativeInt | None = Field(
+        None, description="After these the model must answer. Unset: half of max_tokens."
+    )
     temperature: NonNegativeFloat | None = None
     top_p: float | None = Field(None, gt=0, le=1)
     extra_body: dict[str, Any] | None = Field(None, description="Added to every request.")
     prices: Incidental[Prices | None] = None
+
+    def thinking_budget(self, max_tokens: int) -> int:
+        """It always leaves some of the reply for the answer."""
+        if self.thinking_tokens is None:
+            return max_tokens // 2
+        return min(self.thinking_tokens, max_tokens * 7 // 8)
 
     @property
     def sampling(self) -> dict[str, float]:
@@ -123,7 +132,7 @@ class ServeConfig(Section):
 
 class ModelConfig(ModelChoice):
     timeout: Incidental[float] = Field(
-        900, gt=0, description="Seconds of silence that count as a stall."
+        900, gt=0, description="Seconds without a token that count as a stall."
     )
     patience: Incidental[NonNegativeFloat] = Field(
         300, description="Seconds to wait for a lost server."

@@ -10,6 +10,7 @@ from crossfix.models.http import Failure
 from crossfix.models.wire import Answer, Json, PartialCall
 
 _CACHED = {"cache_control": {"type": "ephemeral"}}
+_LEAST_BUDGET = 1024
 _THOUGHTS = ("thinking", "redacted_thinking")
 
 
@@ -17,7 +18,8 @@ class Anthropic:
     path = "/messages"
 
     def __init__(self, config: ModelConfig, served: Served) -> None:
-        self._name = served.name
+        self._name, self._config = served.name, config
+        self.no_thinking: Json = {}
         self._options: Json = config.sampling | (config.extra_body or {})
         if served.adaptive_thinking:
             self._options.setdefault("thinking", {"type": "adaptive"})
@@ -33,6 +35,10 @@ class Anthropic:
         if request.tools:
             body["tools"] = [_tool(tool["function"]) for tool in request.tools]
             body["tool_choice"] = {"type": "auto", "disable_parallel_tool_use": True}
+        # Adaptive thinking takes no budget, and its entry in the options replaces this one.
+        budget = self._config.thinking_budget(max_tokens) if self._config.thinking_tokens else 0
+        if budget >= _LEAST_BUDGET:
+            body["thinking"] = {"type": "enabled", "budget_tokens": budget}
         if system:
             body["system"] = system
         return body | {"messages": messages} | self._options

@@ -1,8 +1,10 @@
 """One model on its servers: asks until there is a whole reply, or a reason to stop."""
 
+import asyncio
 import re
 import time
 from collections import Counter
+from collections.abc import AsyncIterator
 from typing import Literal, NoReturn, Self
 
 from pydantic_core import to_json
@@ -12,7 +14,7 @@ from crossfix.core.errors import ContextOverflow, ServerError
 from crossfix.core.messages import Message, Reply, Usage
 from crossfix.models.base import Request, Traits
 from crossfix.models.discovery import Served, discover, explain_not_found, loaded_context
-from crossfix.models.http import Failure, from_response
+from crossfix.models.http import Failure
 from crossfix.models.openai import OpenAI
 from crossfix.models.profiles import Profile, find_profile
 from crossfix.models.servers import Outage, Servers
@@ -20,6 +22,7 @@ from crossfix.models.window import ContextWindow, rough_tokens
 from crossfix.models.wire import Answer, Dialect, Json, events
 
 _MOST_REJECTIONS = 3
+_PIECES_BETWEEN_CHECKS = 32
 _SEED_STEP = 1_000_003
 _WORKABLE_TOKENS = 16_000
 _TRUNCATING = ("ollama", "lmstudio")
@@ -83,13 +86,16 @@ class ModelClient:
             self._cut(self.window.tokens)
         started, max_tokens = time.monotonic(), self.window.max_tokens(request)
         outage, rejections = Outage(self.servers, request.caller), 0
+        spent = Usage()  # On a reply that never stopped thinking.
         while rejections < _MOST_REJECTIONS:
             # The same seed could write the same unreadable reply for ever.
             seed = (request.seed + _SEED_STEP * (rejections + outage.failures // 3)) % 2**31
             body = self._dialect.body(request, max_tokens, seed)
+            if spent.calls or self.servers.config.thinking_tokens == 0:
+                body |= self._dialect.no_thinking
             url = self.servers.home(request.caller)
             try:
-                answer, message = await self._ask(url, request, body)
+                answer, message = await self._ask(url, request, body, max_tokens)
             except Failure as failure:
                 if failure.kind == "rejected":
                     rejections += 1
@@ -106,8 +112,13 @@ class ModelClient:
             outage.end()
             self._has_replied = True
             await self._check_window(url, request, answer)
-            usage = self._usage(request, answer, message, time.monotonic() - started)
+            seconds = time.monotonic() - started - spent.seconds
+            usage = spent + self._usage(request, answer, message, seconds)
             finish = self._finish(answer, message, max_tokens)
+            lost_in_thought = finish == "truncated" and answer.only_thinks
+            if lost_in_thought and self._dialect.no_thinking and not spent.calls:
+                spent = usage
+                continue
             return Reply(message=message, finish=finish, usage=usage, model=self.served.name)
         return self._rejected(request, problem, time.monotonic() - started)
 
@@ -122,28 +133,54 @@ class ModelClient:
         message = Message(role="assistant")
         return Reply(message=message, finish="rejected", usage=usage, model=self.served.name)
 
-    async def _ask(self, url: str, request: Request, body: Json) -> tuple[Answer, Message]:
+    async def _ask(
+        self, url: str, request: Request, body: Json, max_tokens: int
+    ) -> tuple[Answer, Message]:
         headers = {
             "X-Crossfix-Candidate": str(request.caller.candidate),
             "X-Crossfix-Phase": ascii(request.caller.phase)[1:-1].strip(),
             "X-Crossfix-Role": request.caller.role,
         }
         answer = Answer()
-        async with self.servers.post(url + self._dialect.path, headers, to_json(body)) as response:
+        async with (
+            self.servers.post(url + self._dialect.path, headers, to_json(body)) as response,
+            asyncio.timeout(self.servers.config.timeout) as stall,
+        ):
             if response.status != 200:
-                text = await response.text()
-                raise from_response(response.status, text, response.headers)
+                raise await response.failure()
             if "html" in response.headers.get("content-type", ""):
                 raise Failure("refused", "the answer is a web page; check --base-url")
             try:
-                async for event in events(response.chunks):
-                    self._dialect.read(event, answer)
+                await self._read(events(response.chunks), answer, stall, max_tokens)
                 message = answer.message(len(request.messages))
             except (ValueError, TypeError, AttributeError, KeyError) as error:
                 raise Failure("transient", f"the answer is malformed: {error}") from None
+        if answer.finish is None and self.served.kind == "ollama":
+            raise Failure("rejected", "it ended the reply in silence, as when its parser fails")
         if answer.finish in (None, "abort", "error"):
             raise Failure("transient", "the reply broke off before its end")
         return answer, message
+
+    async def _read(
+        self, stream: AsyncIterator[Json], answer: Answer, stall: asyncio.Timeout, max_tokens: int
+    ) -> None:
+        """To the end, or until the model loops or thinks past its budget."""
+        config, clock = self.servers.config, asyncio.get_running_loop().time
+        # A piece has a token or more, so a server that keeps the budget itself acts first.
+        most_thoughts = config.thinking_budget(max_tokens) + _PIECES_BETWEEN_CHECKS
+        pieces = checked = 0
+        async for event in stream:
+            self._dialect.read(event, answer)
+            before, pieces = pieces, answer.pieces
+            if pieces == before:
+                continue
+            stall.reschedule(clock() + config.timeout)
+            if pieces >= checked + _PIECES_BETWEEN_CHECKS and not answer.finish:
+                checked = pieces
+                overdue = self._dialect.no_thinking and len(answer.reasoning) > most_thoughts
+                if answer.loops() or (overdue and answer.only_thinks):
+                    answer.finish = "length"
+                    return
 
     def _fit(self, url: str, failure: Failure, request: Request, asked: int) -> int:
         smaller = self.window.after_overflow(failure.body, request, asked)

@@ -76,7 +76,7 @@ async def _list_models(servers: Servers) -> tuple[str, dict[str, Any]]:
             if servers.config.name:
                 return url, {}
             problem = servers.describe(f"{url}/models", failure)
-            if failure.status in (401, 403):
+            if failure.status in (401, 403, 407):
                 raise ServerError(problem) from None
             raise InputError(f"{problem}; {await explain_not_found(servers, url, ())}") from None
         outage.end()

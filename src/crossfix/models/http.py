@@ -5,12 +5,13 @@ import io
 import json
 import math
 import re
+import socket
 import time
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
-from ipaddress import ip_address
+from ipaddress import ip_address, ip_network
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
@@ -41,6 +42,7 @@ class Failure(Exception):
     status: int | None = None
     retry_after: float | None = None
     body: str = ""
+    remedy: str = ""
 
 
 def _message(error: Any) -> str:
@@ -111,6 +113,17 @@ class Response:
     status: int
     headers: Mapping[str, str]
     chunks: AsyncIterator[bytes]
+    bypass: str = ""
+    """How to go around the proxy, if one may have written this answer itself."""
+
+    async def failure(self) -> Failure:
+        """What an answer other than 200 means."""
+        text = await self.text()
+        failure = from_response(self.status, text, self.headers)
+        # A model server's own errors are JSON.
+        if self.status in (403, 407, 502, 503, 504) and not text.lstrip().startswith("{"):
+            failure.remedy = self.bypass
+        return failure
 
     async def text(self) -> str:
         return b"".join([chunk async for chunk in self.chunks]).decode(errors="replace")
@@ -123,21 +136,67 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
+def _exempt(host: str, no_proxy: str) -> bool:
+    """As curl reads it: addresses by range, and names by their last labels."""
+    entries = no_proxy.lower().replace(",", " ").split()
+    try:
+        address = ip_address(host)
+    except ValueError:
+        return any(f".{host.rstrip('.')}".endswith(f".{entry.strip('.')}") for entry in entries)
+    for entry in entries:
+        with suppress(ValueError):
+            if address in ip_network(entry.strip("[]"), strict=False):
+                return True
+    return False
+
+
 @cache
-def _proxy(url: str) -> str | None:
+def proxy_for(url: str) -> str | None:
     """aiohttp's own reading of the environment would also send passwords from ~/.netrc."""
     parts = urlsplit(url)
-    if is_loopback(parts.hostname or ""):
+    if is_loopback(host := parts.hostname or ""):
         return None
     from urllib.request import getproxies, proxy_bypass
 
-    return None if proxy_bypass(parts.netloc) else getproxies().get(parts.scheme)
+    proxies = getproxies()
+    proxy = proxies.get(parts.scheme)
+    if not proxy or proxy_bypass(parts.netloc) or _exempt(host, proxies.get("no", "")):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
 
 
-def _unreachable(error: Exception) -> Failure:
+def _bypass(url: str) -> str:
+    if not (proxy := proxy_for(url)):
+        return ""
+    parts, address = urlsplit(url), proxy.partition("://")[2].rpartition("@")[2].rstrip("/")
+    return (
+        f"the request went to the proxy {address}: "
+        f"add {parts.hostname} to no_proxy, or correct {parts.scheme}_proxy"
+    )
+
+
+def _unreachable(error: Exception, url: str) -> Failure:
     cause = getattr(error, "os_error", error)
-    refused = isinstance(cause, ConnectionRefusedError)
-    return Failure("unreachable", "connection refused" if refused else str(cause))
+    problem, remedy = str(cause), _bypass(url)
+    if isinstance(error, aiohttp.ClientHttpProxyError):
+        # Its own text has the proxy's URL, which may hold a password.
+        problem = f"a proxy refused the connection with HTTP {error.status}"
+    elif isinstance(error, aiohttp.InvalidURL):
+        problem = "an address is malformed"
+    elif isinstance(error, aiohttp.ConnectionTimeoutError):
+        problem = f"no connection in {_CONNECT_SECONDS} s"
+        remedy = remedy or "check the address, and any firewall or VPN"
+    elif isinstance(error, aiohttp.ClientConnectorCertificateError):
+        why = getattr(error.certificate_error, "verify_message", error.certificate_error)
+        problem = f"its certificate is not trusted ({why})"
+        remedy = "name your authority's certificates in SSL_CERT_FILE"
+    elif isinstance(error, aiohttp.ClientSSLError):
+        problem, remedy = f"TLS failed ({cause})", "if the server has no TLS, use http://"
+    elif isinstance(cause, socket.gaierror):
+        problem, remedy = "the host's name is unknown", remedy or "check its spelling, and any VPN"
+    elif isinstance(cause, ConnectionRefusedError):
+        problem = "connection refused"
+    return Failure("unreachable", problem, remedy=remedy)
 
 
 async def _bounded(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
@@ -172,16 +231,21 @@ class Http:
                     # Plain bytes over 1 MiB draw a warning.
                     data=aiohttp.BytesIOPayload(io.BytesIO(body)) if body else None,
                     timeout=limits,
-                    proxy=_proxy(url),
+                    proxy=proxy_for(url),
                     # A redirect would take the prompt, and custom keys, to another host.
                     allow_redirects=False,
                 )
             async with response:
-                yield Response(response.status, response.headers, _bounded(response))
-        except (aiohttp.ClientConnectorError, aiohttp.InvalidURL) as error:
-            raise _unreachable(error) from None
-        except aiohttp.ConnectionTimeoutError:
-            raise Failure("unreachable", f"no connection in {_CONNECT_SECONDS} s") from None
+                # Through a tunnel, only the server can answer.
+                bypass = "" if url.startswith("https:") else _bypass(url)
+                yield Response(response.status, response.headers, _bounded(response), bypass)
+        except (
+            aiohttp.ClientConnectorError,
+            aiohttp.ClientHttpProxyError,
+            aiohttp.ConnectionTimeoutError,
+            aiohttp.InvalidURL,
+        ) as error:
+            raise _unreachable(error, url) from None
         except TimeoutError:
             problem = f"it sent nothing for {silence:g} s; if it is only slow, raise model.timeout"
             raise Failure("transient", problem) from None

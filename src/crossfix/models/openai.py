@@ -10,13 +10,15 @@ from crossfix.models.base import Request
 from crossfix.models.discovery import Served
 from crossfix.models.http import Failure
 from crossfix.models.profiles import Profile
-from crossfix.models.wire import Answer, Json, PartialCall
+from crossfix.models.wire import CALL_TAG, Answer, Json, PartialCall
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning")
 _TEMPLATED = ("vllm", "sglang", "llama.cpp", "transformers")
+_BUDGET_FIELDS = {"vllm": "thinking_token_budget", "llama.cpp": "thinking_budget_tokens"}
 _ESSENTIAL = ("model", "messages", "tools")
 _UNSUPPORTED = re.compile(
-    "support|unknown|unrecogni[sz]ed|unexpected|not (permitted|allowed)|extra|deprecated",
+    "support|unknown|unrecogni[sz]ed|unexpected|not (permitted|allowed|configured)"
+    "|extra|deprecated",
     re.IGNORECASE,
 )
 
@@ -51,7 +53,7 @@ class OpenAI:
     path = "/chat/completions"
 
     def __init__(self, config: ModelConfig, served: Served, profile: Profile) -> None:
-        self._served, self._profile = served, profile
+        self._config, self._served, self._profile = config, served, profile
         self._extra = config.extra_body or {}
         self._echo = profile.echo_reasoning
         self._limit_field = "max_completion_tokens" if served.kind == "openai" else "max_tokens"
@@ -67,6 +69,11 @@ class OpenAI:
             self._options["generation_config"] = json.dumps({"do_sample": config.temperature != 0})
         if served.kind == "openrouter":
             self._options["plugins"] = [{"id": "context-compression", "enabled": False}]
+            if "claude" in served.name:
+                self._options["cache_control"] = {"type": "ephemeral"}
+        self.no_thinking: Json = {"reasoning_effort": "none"} if served.kind == "ollama" else {}
+        if served.kind in _TEMPLATED and profile.no_thinking:
+            self.no_thinking = {"chat_template_kwargs": profile.template | profile.no_thinking}
 
     def body(self, request: Request, max_tokens: int, seed: int) -> Json:
         body = {
@@ -77,12 +84,23 @@ class OpenAI:
             self._limit_field: max_tokens,
             "seed": seed,
             **self._options,
+            **self._budget(max_tokens),
         }
         if request.tools:
             body |= {"tools": request.tools, **self._tool_options}
         elif request.constraint:
             body |= self._constraint(request)
+        if self._served.kind == "vllm" and not request.tools:
+            # With no tools sent, its parser erases a call from the text, but not from these.
+            body |= {"logprobs": True} if CALL_TAG in request.messages[0].content else {}
         return {key: body[key] for key in body if key not in self._dropped} | self._extra
+
+    def _budget(self, max_tokens: int) -> Json:
+        kind, tokens = self._served.kind, self._config.thinking_budget(max_tokens)
+        if kind == "openrouter" and self._config.thinking_tokens is not None:
+            # Only on request: it would also turn on thinking that is off by default.
+            return {"reasoning": {"max_tokens": tokens} if tokens else {"enabled": False}}
+        return {_BUDGET_FIELDS[kind]: tokens} if kind in _BUDGET_FIELDS else {}
 
     def _constraint(self, request: Request) -> Json:
         regex, grammar = request.constraint.get("regex"), request.constraint.get("gbnf")
@@ -92,9 +110,7 @@ class OpenAI:
             "llama.cpp": {"grammar": grammar} if grammar else {},
         }
         fields = by_server.get(self._served.kind, {})
-        if fields and self._profile.no_thinking:
-            fields["chat_template_kwargs"] = self._profile.template | self._profile.no_thinking
-        return fields
+        return fields and fields | self.no_thinking
 
     def adapt(self, failure: Failure, body: Json) -> bool:
         if "--enable-auto-tool-choice" in failure.message and "tool_choice" not in body:
@@ -124,6 +140,8 @@ class OpenAI:
                 answer.cost = usage.get("cost")
         for choice in (event.get("choices") or ())[:1]:
             _read_delta(choice.get("delta") or choice.get("message") or {}, answer)
+            if logprobs := choice.get("logprobs"):
+                answer.tokens += [each["token"] for each in logprobs.get("content") or ()]
             answer.finish = choice.get("finish_reason") or answer.finish
 
 

@@ -15,7 +15,7 @@ from crossfix.config.model import ModelConfig
 from crossfix.core.errors import InputError, ServerError
 from crossfix.core.text import elide
 from crossfix.models.base import Caller
-from crossfix.models.http import Failure, Http, Response, from_response
+from crossfix.models.http import Failure, Http, Response
 
 OWN_VARIABLE = "CROSSFIX_API_KEY"
 _PROVIDERS = {
@@ -147,9 +147,9 @@ class Servers:
         """A JSON object; raises `Failure` for anything else."""
         async with self._http.send(url, self._headers, None, _LOOKUP_SECONDS) as response:
             self.reached = True
+            if response.status != 200:
+                raise await response.failure()
             text = await response.text()
-        if response.status != 200:
-            raise from_response(response.status, text, response.headers)
         try:
             value = json.loads(text)
         except ValueError:
@@ -166,7 +166,8 @@ class Servers:
     def describe(self, url: str, failure: Failure) -> str:
         said = elide(self.credentials.scrub(failure.message), 600)
         status = f"HTTP {failure.status}: " if failure.status else ""
-        remedy = f" ({self.credentials.remedy})" if failure.status in (401, 403) else ""
+        remedy = failure.remedy or (self.credentials.remedy if failure.status in (401, 403) else "")
+        remedy = remedy and f" ({remedy})"
         return " ".join(f"{url}: {status}{said}{remedy}".split())
 
 
@@ -196,7 +197,8 @@ class Outage:
         left = self._since + patience - time.monotonic()
         problem = servers.describe(url, failure)
         if left <= 0 and not servers.reached:
-            raise ServerError(f"cannot reach {problem}; start the server, or correct --base-url")
+            remedy = "" if failure.remedy else "; start the server, or correct --base-url"
+            raise ServerError(f"cannot reach {problem}{remedy}")
         if left <= 0:
             raise ServerError(f"gave up after {patience:g} s (model.patience) on {problem}")
         if (failure.retry_after or 0) > patience:

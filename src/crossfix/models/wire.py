@@ -10,6 +10,8 @@ from crossfix.models.base import Request
 from crossfix.models.http import Failure, from_event
 
 Json = dict[str, Any]
+CALL_TAG = "<tool_call>"
+_LOOP_CHARS, _LONGEST_PERIOD = 3000, 750
 
 
 @dataclass
@@ -38,6 +40,34 @@ class Answer:
     cache_write_tokens: int = 0
     completion_tokens: int = 0
     cost: float | None = None
+    tokens: list[str] = field(default_factory=list)
+    """As the model wrote them, before the server's parser; only if they were asked for."""
+
+    def _texts(self) -> list[list[str]]:
+        return [self.content, self.reasoning, *(call.arguments for call in self.calls.values())]
+
+    @property
+    def pieces(self) -> int:
+        """Grows while the model writes, and not with what only keeps a connection alive."""
+        return sum(map(len, self._texts())) + len(self.tokens)
+
+    @property
+    def only_thinks(self) -> bool:
+        return bool(self.reasoning) and not (self.calls or "".join(self.content).strip())
+
+    def loops(self) -> bool:
+        """Whether it ends in one passage, over and over."""
+        tails = ("".join(parts[-_LOOP_CHARS:])[-_LOOP_CHARS:] for parts in self._texts())
+        return any(
+            len(tail) == _LOOP_CHARS and tail[:-_LONGEST_PERIOD] in tail[1:] for tail in tails
+        )
+
+    def _erased_calls(self) -> str:
+        written = _joined(self.tokens)
+        if self.calls or CALL_TAG not in written or CALL_TAG in "".join(self.content):
+            return ""
+        calls, closer, _ = written[written.index(CALL_TAG) :].rpartition("</tool_call>")
+        return f"\n{calls}{closer}"
 
     def message(self, turn: int) -> Message:
         calls = tuple(
@@ -46,7 +76,7 @@ class Answer:
         )
         return Message(
             role="assistant",
-            content=_joined(self.content),
+            content=_joined(self.content) + self._erased_calls(),
             reasoning=_joined(self.reasoning),
             tool_calls=calls,
             echo=self.echo,
@@ -57,6 +87,8 @@ class Dialect(Protocol):
     """One API: how a request is written, and how its events add up to an `Answer`."""
 
     path: str
+    no_thinking: Json
+    """The fields that make the model answer at once. Empty if there are none."""
 
     def body(self, request: Request, max_tokens: int, seed: int) -> Json: ...
 
