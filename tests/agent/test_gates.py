@@ -85,7 +85,8 @@ async def test_a_valid_test_still_counts_after_the_last_gate(fix, dodge):
     tests = f"{BUG_TEST}; {WIDER_BUG_TEST.replace('add.sh', 'wide.sh')}"
     run = await fix({"*": repair(RIGHT, tests, close=[f"git checkout -q .; {NARROW}; {dodge}"])})
     assert "+add() { echo $(($1 + $2)); }" in run.patch.read_text()
-    assert (run.read().status, "wide.sh" in run.report.read_text()) == ("verified", False)
+    assert (run.read().status, "retired" in run.report.read_text()) == ("verified", False)
+    assert "01/bug/wide.sh runs" in run.report.read_text()
 
 
 @pytest.mark.parametrize("point", ['echo "bash $SHARE/x.sh" >', "ln -s ../../x.sh"])
@@ -103,8 +104,8 @@ async def test_a_changed_helper_is_run_again_however_the_test_reaches_it(fix, se
     [
         ("repro.sh", "bash repro.sh", "no_patch"),
         ("check.sh", "bash check.sh 2>&1", "no_patch"),
-        ("check.sh", "bash check.sh input.txt", "verified"),
-        ("app.sh", "bash app.sh", "verified"),
+        ("check.sh", "bash check.sh input.txt", "unverified"),
+        ("app.sh", "bash app.sh", "unverified"),
     ],
 )
 async def test_the_users_reproducer_is_a_test_but_their_program_is_not(

@@ -77,11 +77,17 @@ async def test_verified_needs_a_bug_test_that_fails_at_the_start(select, preset)
 
 
 @both_presets
-async def test_the_users_tests_outrank_and_verify(select, preset):
+async def test_the_users_tests_outrank_all_others(select, preset):
     pinned = '. ./calc.sh; [ "$(add 4 4)" = 5 ]'
     pool = {name: candidate(NARROW, pinned, SUBTRACTS) for name in "abc"} | {"d": candidate(RIGHT)}
     selection = await select(pool, preset, tests=[adds(4, 4), SUBTRACTS])
-    assert (selection.winner, selection.verified) == ("d", True)
+    assert selection.winner == "d"
+    assert selection.missing == [f"it fails {name}/bug/0.sh" for name in "abc"]
+
+
+@both_presets
+async def test_the_users_tests_verify(select, preset):
+    assert (await select({"d": candidate(RIGHT)}, preset, tests=[adds(4, 4), SUBTRACTS])).verified
 
 
 async def test_no_patch(select):
@@ -150,12 +156,14 @@ async def test_a_test_that_alternates_has_no_vote(select, tmp_path, first):
     assert list(selection.ignored_tests) == ["a/bug/1.sh"]
 
 
-async def test_anothers_flaky_test_does_not_sink_a_patch(select, tmp_path):
-    once = f"grep -q '{{ echo $(($1 + $2))' calc.sh && mkdir {tmp_path}/failed && exit 1; true"
-    pool = {"a": candidate(RIGHT, **OWN), "b": candidate(ALSO_RIGHT, adds(2, 3), once)}
-    selection = await select(pool, settings=UNSANDBOXED)
-    assert selection.winner == "a"
-    assert selection.ignored_tests == {"b/regression/0.sh": "it is unstable"}
+async def test_a_test_that_flakes_at_the_start_too_does_not_sink_a_patch(select, tmp_path):
+    tally = f"{tmp_path}/tally-$(cksum < calc.sh | cut -d' ' -f1)"
+    flaky = f"echo >> {tally}; grep -q ' + ' calc.sh && n=1 || n=3; [ $(wc -l < {tally}) != $n ]"
+    selection = await select(
+        {"a": candidate(RIGHT, adds(2, 3), [SUBTRACTS, flaky])}, settings=UNSANDBOXED
+    )
+    assert selection.verified
+    assert selection.ignored_tests == {"a/regression/1.sh": "it is unstable"}
 
 
 @both_presets
@@ -197,7 +205,7 @@ async def test_executions_are_counted_truly_and_halved(select, tmp_path):
 
 async def test_identical_tests_run_once(select):
     selection = await select({name: candidate(RIGHT, **OWN) for name in "abc"})
-    assert selection.executions == 2 * 2 * 2  # Two tests, on two trees, and once more.
+    assert selection.executions == 2 * 2 * 2 + 3  # Two tests on two trees, twice; three spoiled.
 
 
 async def test_a_failed_sandbox_is_not_a_failed_test(select, tmp_path, monkeypatch):

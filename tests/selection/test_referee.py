@@ -74,7 +74,7 @@ async def test_a_probe_shows_a_difference_and_a_test_settles_it(select, server):
 async def test_anything_else_leaves_the_ranking_as_it_was(select, server, steps, verdict):
     settings = {"selection.referee.turns": 3}
     selection = await select(TIE, settings=settings, referee=referee(server, *steps))
-    assert (selection.winner, selection.verified) == ("small", True)
+    assert (selection.winner, selection.verified) == ("small", verdict != "all_fail")
     assert selection.referee.verdict == verdict
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from crossfix.agent.context import Journal, RunContext
 from crossfix.agent.sandbox import Draft
 from crossfix.core.files import remove
-from crossfix.testing import Suite, baseline, build_suite, check, load_candidate, user_suite
+from crossfix.testing import Suite, baseline, build_suite, load_candidate
 from crossfix.testing.suite import SCRIPT
 from crossfix.workspace.changes import Changes, Proposal
 from crossfix.workspace.share import read_share, write_share
@@ -20,7 +20,7 @@ async def restore_tests(
     refuses that, but a candidate can do it after its last gate. Returns whether there was one."""
 
     async def is_valid(label: str, among: Suite) -> bool:
-        test = next((test for test in among.tests if test.label == label), None)
+        test = next((test for test in among.tests if test.own_name == label), None)
         return test is not None and (await baseline(context.judge, test)).valid
 
     excused, share = list(suite.retired)[:most_retired], dict(suite.share)
@@ -52,11 +52,11 @@ async def best_tested(
     if not earlier:
         return work.proposal, None
     suite = build_suite(work.suite.author, work.suite.share, test_changes)
-    tests = [*user_suite(context.task.tests).tests, *suite.tests]
 
     async def failures(fix: Changes) -> float:
-        verdicts = await check(context.judge, tests, fix)
-        failed = sum(verdict.valid and not verdict.passed for verdict in verdicts)
+        examiner = context.examiner
+        failed = sum(verdict.failed for verdict in await examiner.verdicts(suite, fix))
+        failed += bool(fix and (await examiner.project.run(fix, suite.set_aside)).failure)
         # A candidate that was stopped with nothing did not mean to end so.
         return failed + (0 if fix or finished else 0.5)
 

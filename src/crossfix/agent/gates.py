@@ -1,6 +1,8 @@
 """What the harness checks before it accepts `phase done`."""
 
 import re
+import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from crossfix.agent.context import RunContext
@@ -10,10 +12,13 @@ from crossfix.config.agent import Gate, Limits
 from crossfix.core.concurrency import gather
 from crossfix.core.task import TestKind
 from crossfix.core.text import counted, some
-from crossfix.testing import USER, Execution, Test, Verdict, baseline, check, user_suite
+from crossfix.runs.matrix import OWN_TESTS, USER, Examination
+from crossfix.testing import Baseline, Execution, Test, Verdict, baseline
+from crossfix.testing.project import ProjectResult
 
 MOST_LOGS, LOG_CHARS = 3, 4000
 CACHE = re.compile(r"cache_*/")
+NOT_RUN = "A test counts only if it fails once the code that you changed is made to crash."
 
 
 @dataclass(frozen=True)
@@ -25,12 +30,16 @@ class GateResult:
 
 @dataclass(frozen=True)
 class Gates:
+    """Judges a candidate's work as it stands, and words the result for the model."""
+
     context: RunContext
     limits: Limits
     work: Draft
     valid_before: tuple[str, ...]
     max_chars: int
-    """Characters for all the logs that one ruling shows."""
+    """For all the logs that one result shows."""
+    said: str
+    """What the harness has told the model in this conversation."""
 
     async def rule(self, gate: Gate | None) -> GateResult:
         match gate:
@@ -44,53 +53,102 @@ class Gates:
                 return await self._tests_pass()
         return GateResult(True, valid_tests=self.valid_before)
 
-    @property
-    def _tests(self) -> list[Test]:
-        return [*user_suite(self.context.task.tests).tests, *self.work.suite.tests]
-
     async def _has_valid(self, kind: TestKind) -> GateResult:
-        tests = [test for test in self._tests if test.kind in (kind, None)]
-        baselines = await gather(baseline(self.context.judge, test) for test in tests)
-        results = [(t, b) for t, b in zip(tests, baselines, strict=True) if b.kind == kind]
-        if not results:
+        examiner = self.context.examiner
+        tests = [*examiner.user_tests, *self.work.suite.of_kind(kind)]
+        baselines = await gather(baseline(examiner.judge, test) for test in tests)
+        results = [result for result in baselines if result.kind == kind]
+        lines = [
+            await self._on_start(result, len(results), quiet=index >= MOST_LOGS)
+            for index, result in enumerate(results)
+        ]
+        accepted = any(result.valid for result in results)
+        if kind == "regression" and not accepted and await self._regressions_known(baselines):
+            accepted = True
+            lines.append("The existing tests that reach your change will be run for you.")
+        elif not results:
             return GateResult(False, f"There is no script $SHARE/tests/{kind}/NAME.sh yet.")
-        lines = []
-        for index, (test, result) in enumerate(results):
-            if result.valid and kind == "bug":
-                said = (
-                    "fails on the original code, as it should. "
-                    "If that is not the issue's failure, mend the test as you go on"
-                )
-            elif result.valid:
-                said = "passes on the original code" + ", but for some cases" * result.partial
-            elif kind == "bug":
-                said = "passes on the original code, so it does not show the bug and does not count"
-            else:
-                said = "does not pass on the original code, so it does not count"
-            quiet = (result.valid and kind == "regression") or index >= MOST_LOGS
-            log = "." if quiet else self._log(result.before, len(results))
-            lines.append(f"{self._name(test)} {said}{log}")
-        valid = [test.label for test, result in results if result.valid and test.author != USER]
-        others = [label for label in self.valid_before if not label.startswith(f"{kind}/")]
-        accepted = any(result.valid for _, result in results)
+        valid = [each.test.own_name for each in results if each.valid and not each.test.given]
+        others = [name for name in self.valid_before if not name.startswith(f"{kind}/")]
         return GateResult(accepted, "\n".join(lines) + self._left_out(), (*others, *valid))
 
+    async def _regressions_known(self, baselines: Sequence[Baseline]) -> bool:
+        if any(each.test.given and "regression" in each.cases.values() for each in baselines):
+            return True
+        return any(each.valid for each in await self.context.examiner.project.sample())
+
+    async def _on_start(self, result: Baseline, among: int, *, quiet: bool) -> str:
+        if result.valid and result.kind == "bug":
+            said = (
+                "fails on the original code, as it should. "
+                "If that is not the issue's failure, mend the test as you go on"
+            )
+        elif result.valid:
+            but = ", but for some cases" * result.partial
+            return f"{_name(result.test)} passes on the original code{but}."
+        elif result.flaw:
+            said = f"does not count: {result.flaw}. Test the behaviour through names that exist"
+        elif result.kind == "bug":
+            said = "passes on the original code, so it does not show the bug and does not count"
+        else:
+            said = "does not pass on the original code, so it does not count"
+        log = "." if quiet else self._log(result.before, among)
+        output = self.context.judge.output(result.before)
+        cause = (
+            await self.context.workspace.diagnose(output, result.before.exit_code)
+            if result.failed
+            else None
+        )
+        return f"{_name(result.test)} {said}{log}" + (
+            f"\nThe sandbox may be why: {cause}" if cause else ""
+        )
+
     async def _tests_pass(self) -> GateResult:
-        verdicts = await check(self.context.judge, self._tests, self.work.proposal.fix)
-        failed = [verdict for verdict in verdicts if verdict.valid and not verdict.passed]
+        examiner, suite, fix = self.context.examiner, self.work.suite, self.work.proposal.fix
+        verdicts = await examiner.verdicts(suite, fix)
+        failed = [verdict for verdict in verdicts if verdict.failed]
         problems = [self._failure(verdict, len(failed)) for verdict in failed[:MOST_LOGS]]
-        problems += [f"{self._name(verdict.test)} fails too." for verdict in failed[MOST_LOGS:]]
-        problems += self._withdrawn(verdicts)
-        if problems:
-            return GateResult(False, "\n".join(problems) + self._left_out())
-        valid = [verdict.test for verdict in verdicts if verdict.valid]
-        lines = ["No valid test checks your patch."]
-        if valid:
-            lines = [f"With your patch, these pass: {', '.join(map(self._name, valid))}."]
-        unstable = [self._name(verdict.test) for verdict in verdicts if not verdict.stable]
-        lines += [f"{name} is unstable, and does not count." for name in unstable]
-        own = tuple(test.label for test in valid if test.author != USER)
+        problems += [f"{_name(verdict.test)} fails too." for verdict in failed[MOST_LOGS:]]
+        if problems := problems + self._withdrawn(verdicts):
+            return self._refusal(problems)
+        project = await examiner.project.run(fix, suite.set_aside)
+        if project.failure:
+            return self._refusal([self._failure(project.failure, 1)])
+        examination = await examiner.examine(suite, fix, verdicts, project)
+        if examination.after_apply:
+            faults = await examiner.after_apply(suite, fix, project)
+            return self._refusal(
+                [
+                    f"With your changes to the tests in place, {said}{self._log(run, len(faults))}"
+                    for said, run in list(faults.items())[:MOST_LOGS]
+                ]
+            )
+        lacking = self._lacking(examination, verdicts, project)
+        if lacking and NOT_RUN not in self.said:  # Said once: it may not be in the model's power.
+            return self._refusal([*lacking, NOT_RUN])
+        own = tuple(v.test.own_name for v in verdicts if v.valid and not v.test.given)
+        lines = [*_passing(verdicts, project, examination), *lacking]
         return GateResult(True, "\n".join(lines) + self._left_out(), own)
+
+    def _refusal(self, problems: Sequence[str]) -> GateResult:
+        return GateResult(False, "\n".join(problems) + self._left_out())
+
+    @staticmethod
+    def _lacking(
+        examination: Examination, verdicts: Sequence[Verdict], project: ProjectResult
+    ) -> list[str]:
+        """Why the tests that pass are not the evidence that they seem to be."""
+        lines = [
+            f"{_name(verdict.test)} does not run the code that you changed, so it does not count."
+            for verdict in verdicts
+            if verdict.test.label in examination.idle
+        ]
+        if project.batches and "regression" not in examination.witnesses:
+            lines.append(
+                "No existing test runs the code that you changed. Write "
+                "$SHARE/tests/regression/NAME.sh, to check what that code already gets right."
+            )
+        return lines
 
     def _withdrawn(self, verdicts: list[Verdict]) -> list[str]:
         """A test that was valid may not be deleted or weakened in silence."""
@@ -100,21 +158,27 @@ class Gates:
                 f"You may retire only {counted(self.limits.retired_tests, 'test')}. Move the "
                 "others back from $SHARE/tests/retired/, and delete their .reason files."
             ]
-        still_valid = {verdict.test.label for verdict in verdicts if verdict.baseline.valid}
+        kept = {v.test.own_name for v in verdicts if v.valid or not v.baseline.stable}
         return [
-            f"{label} was valid, but it is gone or no longer "
-            f"{'fails' if label.startswith('bug/') else 'passes'} on the original code. "
-            f'Restore it, or give your reason with `phase retire {label} "REASON"`.'
-            for label in self.valid_before
-            if label not in still_valid and label.partition("/")[2] not in retired
+            f"{name} was valid, but it is gone or no longer "
+            f"{'fails' if name.startswith('bug/') else 'passes'} on the original code. "
+            f'Restore it, or give your reason with `phase retire {name} "REASON"`.'
+            for name in self.valid_before
+            if name not in kept and name.partition("/")[2] not in retired
         ]
 
     def _failure(self, verdict: Verdict, failures: int) -> str:
-        assert verdict.after is not None
-        missed = verdict.baseline.missed(verdict.after)
-        cases = f" (failed, skipped or missing: {some(missed)})" if missed else ""
-        log = self._log(verdict.after, failures)
-        return f"{self._name(verdict.test)} fails with your patch{cases}{log}"
+        cases = f" (failed, skipped or missing: {some(verdict.missed)})" if verdict.missed else ""
+        how = "fails" if len(verdict.failures) == len(verdict.runs) else "sometimes fails"
+        log = self._log(verdict.failures[0], failures)
+        said = f"{_name(verdict.test)} {how} with your patch{cases}{log}"
+        if verdict.missed and verdict.baseline.kind == "regression" and verdict.test.author != USER:
+            said += (
+                "\nExisting tests are run without your edits to them. If a case asserts the very "
+                f"behaviour that the issue calls wrong, update it, and say `phase retire "
+                f'{shlex.quote(verdict.missed[0])} "REASON"`. Otherwise mend your patch.'
+            )
+        return said
 
     def _no_patch(self) -> str:
         tests = list(self.work.proposal.tests)
@@ -134,8 +198,34 @@ class Gates:
         status = "timed out" if execution.exit_code is None else f"exit {execution.exit_code}"
         return f":\n{output}\n[{status}]" if output else f": [{status}, no output]"
 
-    @staticmethod
-    def _name(test: Test) -> str:
-        if test.author == USER:
-            return f"the user's `{test.script.decode(errors='replace').strip()}`"
-        return test.label
+
+def _passing(
+    verdicts: Sequence[Verdict], project: ProjectResult, examination: Examination
+) -> list[str]:
+    passed = [_name(verdict.test) for verdict in verdicts if verdict.valid]
+    if project.batches:
+        passed.append(
+            "the existing tests"
+            + f" ({counted(project.coverage.cases, 'case')})" * bool(project.coverage.cases)
+        )
+    lines = (
+        [f"With your patch, these pass: {', '.join(passed)}."]
+        if passed
+        else ["No valid test checks your patch."]
+    )
+    lines += [
+        f"{_name(verdict.test)} does not count: {verdict.baseline.problem}."
+        for verdict in verdicts
+        if not (verdict.valid or verdict.test.given)
+    ]
+    if examination.only_nearby:
+        lines.append("No regression test runs a function that you changed.")
+    return lines
+
+
+def _name(test: Test) -> str:
+    if test.author == USER:
+        return f"the user's `{test.script.decode(errors='replace').strip()}`"
+    if test.given:
+        return "An existing test" if test.name == OWN_TESTS else test.label
+    return test.own_name

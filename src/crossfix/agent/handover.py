@@ -13,10 +13,13 @@ from crossfix.agent.sandbox import MAX_MEMO_CHARS, CandidateSandbox, Draft
 from crossfix.config.agent import END, Gate
 from crossfix.core.events import Edge, Exit, HandedOver, Noted, Opened
 from crossfix.core.text import elide, printable, some
-from crossfix.testing import Suite, user_suite
+from crossfix.runs.matrix import USER
+from crossfix.testing import Suite
 
 
 class Handover:
+    """Takes each move between phases or conversations: its gate, its snapshot and its brief."""
+
     def __init__(
         self,
         context: RunContext,
@@ -33,6 +36,12 @@ class Handover:
     def max_chars(self) -> int:
         """The most characters of one output: about an eighth of a small window."""
         return min(self._agent.output_chars, self._calls.traits.context_tokens // 2)
+
+    @property
+    def _said(self) -> str:
+        conversation = self._state.conversation
+        notes = [note for turn in conversation.turns for note in turn.notes]
+        return "\n".join([conversation.opening.prompt if conversation.opening else "", *notes])
 
     async def enter(self) -> None:
         """Brief the model on its phase, unless the harness can do that phase alone."""
@@ -112,14 +121,14 @@ class Handover:
         same_format = opening and opening.action_format == self._calls.wanted_format.name
         if self._agent.conversation == "per_phase" or not (same_format and conversation.turns):
             return self.open(situation)
-        notes = [note for turn in conversation.turns for note in turn.notes]
-        said = "\n".join([opening.prompt if opening else "", *notes])
-        text = self._prompter.brief(self._state.phase, situation, said)
+        text = self._prompter.brief(self._state.phase, situation, self._said)
         return self._journal.record(Noted(phase=self._state.phase, kind="brief", text=text))
 
     async def _rule(self, gate: Gate | None, work: Draft) -> GateResult:
         limits, valid = self._agent.limits, self._state.valid_tests
-        return await Gates(self._context, limits, work, valid, self.max_chars).rule(gate)
+        return await Gates(self._context, limits, work, valid, self.max_chars, self._said).rule(
+            gate
+        )
 
     async def _move(
         self,
@@ -158,7 +167,7 @@ class Handover:
 
     async def _suspects(self, suite: Suite, seconds: float) -> str:
         if not suite.of_kind("bug"):
-            suite = user_suite(self._context.task.tests)
+            suite = Suite(USER, tuple(self._context.examiner.user_tests))
         if not (seconds and suite.of_kind("bug")):
             return ""
         return await tracing.suspects_brief(self._context.workspace, suite, seconds)

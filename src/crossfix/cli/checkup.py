@@ -9,32 +9,28 @@ from pathlib import Path
 from typing import Literal
 
 from crossfix.actions import FormatError, get_format
+from crossfix.agent.excerpts import excerpt
 from crossfix.config import Config
 from crossfix.core.errors import CrossfixError, InputError
 from crossfix.core.files import remove
 from crossfix.core.git import git
 from crossfix.core.messages import Message
 from crossfix.core.task import Task
-from crossfix.core.text import elide
-from crossfix.languages import languages_of
+from crossfix.core.text import counted, elide
+from crossfix.languages import find_probes
+from crossfix.languages.base import Probe
 from crossfix.models import Caller, Model, Request
 from crossfix.models.client import ModelClient
 from crossfix.models.router import open_router
 from crossfix.models.serving.machine import inspect_machine
 from crossfix.models.serving.sizing import choose_embedded
 from crossfix.models.serving.weights import find_weights
+from crossfix.repair.preflight import sandbox_cause
 from crossfix.runs.folder import RunFolder
+from crossfix.testing import Examiner, Judge, baseline
 from crossfix.workspace import Session, Workspace, open_workspace
 from crossfix.workspace.checkout import find_checkout
 
-_NODE, _PYTHON = "node --version", "python --version || python3 --version"
-_COMPILERS = {
-    "Python": _PYTHON, "Java": "javac -version", "Go": "go version", "Rust": "cargo --version",
-    "JavaScript": _NODE, "TypeScript": _NODE, "C": "cc --version", "C++": "c++ --version",
-    "Ruby": "ruby --version", "PHP": "php --version", "C#": "dotnet --version",
-    "shell": "bash --version",
-}  # fmt: skip
-_RUNNERS = ("python -m pytest", "mvn", "gradle", "cmake", "bundle", "make", "npm")
 _COMMAND, _OUTPUT = "echo $((6 * 7))", "42"
 _CALLER = Caller(1, "doctor", "planner")
 _LEAST_TOKENS, _COMFORTABLE_TOKENS = 8000, 32_000
@@ -54,29 +50,38 @@ async def _run(session: Session, command: str) -> tuple[bool, str]:
     return result.exit_code == 0, result.output.decode(errors="replace").strip()
 
 
-def _probes(workspace: Workspace) -> list[str]:
-    """For the languages that hold a tenth of the code or more, and for the test runner."""
-    files = languages_of(workspace.start.paths)
-    main = [name for name, count in files.most_common() if count * 10 >= files.total()]
-    probes = [_COMPILERS[name] for name in main if name in _COMPILERS]
-    tests = workspace.config.project.test or workspace.start.overview.rpartition("run with: ")[2]
-    probes += [f"{runner} --version" for runner in _RUNNERS if f"{tests} ".startswith(f"{runner} ")]
-    return list(dict.fromkeys(probes))
-
-
-async def _check_toolchain(session: Session, probe: str, image: str | None) -> Check:
-    worked, output = await _run(session, probe)
-    lines = [line for line in output.splitlines() if not worked or "not found" not in line] or [""]
+async def _check_toolchain(session: Session, probe: Probe, image: str | None) -> Check:
+    worked, output = await _run(session, probe.command)
+    lines = [line for line in output.splitlines() if line.strip()] or [""]
     if worked:
-        return Check("toolchain", "ok", elide(lines[0], 200))
+        return Check("toolchain", "ok", f"{probe.program}: {elide(lines[0], 200)}")
     if image:
         remedy = "install it in the image, or set sandbox.activate"
-    elif (found := shutil.which(probe.split()[0])) and "No module named" not in output:
+    elif (found := shutil.which(probe.program)) and "No module named" not in output:
         remedy = f"if {found} works outside the sandbox, add what it needs to sandbox.mounts"
     else:
         remedy = "install it, or activate the project's environment, before running crossfix"
-    command = probe.partition(" || ")[0]
-    return Check("toolchain", "failed", f"`{command}` fails ({elide(lines[-1], 200)}): {remedy}")
+    problem = f"{probe.program} fails ({elide(lines[-1], 200)}): {remedy}"
+    return Check("toolchain", "failed", problem)
+
+
+async def _check_tests(examiner: Examiner) -> AsyncIterator[Check]:
+    """The project's build and checks, and some of its tests."""
+    results = [await baseline(examiner.judge, test) for test in await examiner.given()]
+    sample = await examiner.project.sample()
+    for result in [*results, *sample[-1:]]:
+        name, outcomes = result.test.label, list(result.before.cases.values())
+        if outcomes:
+            name = f"{outcomes.count('pass'):,} of {counted(len(outcomes), 'case')} of {name}"
+        if cause := await sandbox_cause(examiner, result):
+            yield Check("tests", "failed", f"{result.test.label} cannot all run here: {cause}")
+        elif result.valid:
+            yield Check("tests", "ok", f"{name} passed, in {result.before.seconds:.1f} s")
+        else:
+            output = excerpt(examiner.judge.output(result.before).strip(), 300)
+            yield Check("tests", "warning", f"{result.test.label} failed, with no patch: {output}")
+    if not sample:
+        yield Check("tests", "warning", "none were found: `project.test` can name their command")
 
 
 def _describe_sandbox(workspace: Workspace) -> Check:
@@ -174,8 +179,11 @@ async def examine(config: Config, repo: Path, notify: Notify) -> AsyncIterator[C
             workspace = await stack.enter_async_context(opening)
             session = await stack.enter_async_context(workspace.throwaway({}))
             yield _describe_sandbox(workspace)
-            for probe in _probes(workspace):
+            for probe in find_probes(workspace.source):
                 yield await _check_toolchain(session, probe, config.sandbox.image)
+            if not repo.is_relative_to(scratch):
+                async for check in _check_tests(Examiner(Judge(workspace))):
+                    yield check
         except CrossfixError as error:
             yield Check("sandbox", "failed", str(error))
         async for check in _check_model(config, session, notify):

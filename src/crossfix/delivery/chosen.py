@@ -1,12 +1,11 @@
-"""The candidate whose patch is handed over, and what is known about it."""
+"""The candidate whose patch is delivered, and what is known about it."""
 
 from dataclasses import dataclass
 
 from crossfix.core.errors import InputError
 from crossfix.core.task import Task
 from crossfix.repair.report import evidence_of
-from crossfix.runs.folder import CandidateFolder, CandidateSummary, RunFolder
-from crossfix.selection import read_matrix
+from crossfix.runs.folder import CandidateSummary, RunFolder
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ class Chosen:
 def choose(run: RunFolder, candidate: str | None = None) -> Chosen:
     """By default the winner."""
     record = run.read()
-    names = sorted(path.parent.name for path in run.path.glob("candidates/*/patch.diff"))
+    names = [folder.name for folder in run.candidates() if folder.patch.exists()]
     name = next((one for one in names if candidate in (one, one.lstrip("0"))), candidate)
     name = name or record.winner
     if name is None:
@@ -44,7 +43,7 @@ def choose(run: RunFolder, candidate: str | None = None) -> Chosen:
     if name != record.winner and name not in names:
         raise InputError(f"the run has no patch by {name}; it has {', '.join(names) or 'none'}")
     won = name == record.winner
-    source = run if won else CandidateFolder(run.path / "candidates" / name)
+    source = run if won else run.candidate(name)
     diffs = [path.read_bytes() for path in (source.patch, source.tests_diff) if path.exists()]
     if not any(diffs):
         raise InputError(f"candidate {name} changed nothing")
@@ -68,9 +67,8 @@ def choose(run: RunFolder, candidate: str | None = None) -> Chosen:
 
 
 def _standing(run: RunFolder, name: str) -> tuple[str | None, list[EvidenceRow]]:
-    if not run.matrix.exists():
+    if not (matrix := run.read_matrix()):
         return "it was not cross-tested", []
-    matrix = read_matrix(run.matrix)
     patch = next((patch for patch in matrix.patches() if name in patch.names), None)
     if patch is None:
         excluded = (one.excluded for one in matrix.candidates if one.name == name and one.excluded)
@@ -80,6 +78,4 @@ def _standing(run: RunFolder, name: str) -> tuple[str | None, list[EvidenceRow]]
         for test in matrix.tests
         if test.valid and patch.tested_as(test)
     ]
-    if any(not (test.problem or patch.tested_as(test)) for test in matrix.required(name).values()):
-        return "selection ended before all its tests had run on it", results
-    return matrix.doubt(name, patch), results
+    return "; ".join(matrix.doubts(name, patch)) or None, results

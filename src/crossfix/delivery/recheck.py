@@ -6,14 +6,14 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from crossfix.core.concurrency import gather
 from crossfix.core.files import remove
 from crossfix.core.git import git, join_paths, quote, split_paths
 from crossfix.delivery import Obstacle
 from crossfix.delivery.branch import BranchPlan
 from crossfix.delivery.chosen import Chosen
 from crossfix.repair.stored import stored_config
-from crossfix.testing import Judge, check, load_candidate, user_suite
-from crossfix.testing.suite import make_test
+from crossfix.testing import Examiner, Judge, load_candidate, verdict
 from crossfix.workspace import open_workspace
 from crossfix.workspace.capture import MAX_FILE_BYTES, read_file
 from crossfix.workspace.changes import Changes, File
@@ -48,21 +48,23 @@ async def recheck(
         finished = not run.work.exists()
         try:
             async with open_workspace(chosen.task, config, run, notify) as workspace:
-                folder = run.path / "candidates" / chosen.name
-                candidate = await load_candidate(workspace, chosen.name, folder)
-                held = await workspace.split(changes)
+                candidate = await load_candidate(
+                    workspace, chosen.name, run.candidate(chosen.name).path
+                )
+                held, examiner = await workspace.split(changes), Examiner(Judge(workspace))
                 newer = {path: file for path, file in held.tests.items() if path in committed}
                 tests = [
-                    make_test(
-                        one.author, one.kind, one.path, one.share, {**one.test_changes, **newer}
-                    )
-                    for one in (*candidate.suite.tests, *user_suite(chosen.task.tests).tests)
+                    test.with_changes({**test.test_changes, **newer})
+                    for test in (*candidate.suite.tests, *await examiner.given())
                 ]
-                verdicts = await check(Judge(workspace), tests, held.fix)
+                set_aside = candidate.suite.set_aside
+                verdicts = await gather(
+                    verdict(examiner.judge, test, held.fix, set_aside) for test in tests
+                )
         finally:
             if finished:
                 remove(run.work)
-    failed = [one.test.label for one in verdicts if one.valid and not one.passed]
+    failed = [one.test.label for one in verdicts if one.failed]
     if failed and committed:
         raise Obstacle(
             f"HEAD has moved since the run, and on it the patch fails {failed[0]}: "

@@ -8,6 +8,7 @@ agent:
   gates: true
   phases:
     localize: {suspects_seconds: 20}
+    find_tests: {automatic: true}
     verify: {automatic: true}
   # A coding model knows these already, or the briefs say them in fewer words.
   hidden_skills:

@@ -9,14 +9,66 @@ from pydantic import BaseModel, Field, NonNegativeInt, ValidationError, model_va
 
 from crossfix.core.errors import InputError
 from crossfix.core.task import TestKind
+from crossfix.core.text import some
 
 Outcome = Literal["pass", "fail", "timeout"]
 USER = "user"
 PROJECT = "project"
 REFEREE_AUTHOR = "referee"
 BEFORE = "before"
+OWN_TESTS = "own tests"
+"""The name of the project's test that stands for those of its suite which reach a patch."""
+UNSTABLE = "it is unstable"
 RESERVED_NAMES = (USER, PROJECT, REFEREE_AUTHOR, BEFORE, "00")
 """They stand where candidates' names do, so no candidate may have one."""
+
+
+def label(author: str, kind: TestKind | None, name: str) -> str:
+    """A test as the user is told of it."""
+    if author == PROJECT:
+        return "the project's tests" if name == OWN_TESTS else f"the project's `{name}`"
+    return f"your test `{name}`" if author == USER else f"{author}/{kind}/{name}"
+
+
+def invalidity(kind: TestKind, before: Outcome | None) -> str | None:
+    """Why a test with that outcome on the starting tree is no evidence."""
+    if kind == "bug" and before == "pass":
+        return "it passes on the starting tree"
+    if kind == "regression" and before in ("fail", "timeout"):
+        return "it fails on the starting tree"
+    return None
+
+
+class Coverage(BaseModel):
+    """How much of the project's own tests was run on one patch."""
+
+    commands: list[str] = []
+    cases: int = Field(0, description="Those that pass on the starting tree.")
+    files: int = 0
+    cut_short: int = Field(0, description="Files of a run that reached its time limit.")
+    left: int = Field(0, description="Files for which there was no time.")
+    set_aside: dict[str, str] = Field({}, description="Cases that it fails, with the reason.")
+
+
+class Examination(BaseModel):
+    """What the harness found out about a patch, beyond which tests it passes."""
+
+    witnesses: dict[TestKind, str] = Field({}, description="A test that runs the changed code.")
+    only_nearby: bool = Field(False, description="The regression test runs no changed function.")
+    idle: list[str] = Field([], description="Tests that pass with the changed code spoiled.")
+    after_apply: list[str] = Field([], description="What fails with its test changes in place.")
+    unnoticed: list[str] = Field([], description="Changed lines that no bug test needs.")
+
+    @property
+    def gaps(self) -> list[str]:
+        gaps = [
+            f"no valid {kind} test is shown to run the code that it changes"
+            for kind in ("bug", "regression")
+            if kind not in self.witnesses
+        ]
+        if self.after_apply:
+            gaps.append(f"once it is applied with its tests, {some(self.after_apply, 3)}")
+        return gaps
 
 
 class MatrixCandidate(BaseModel):
@@ -24,6 +76,9 @@ class MatrixCandidate(BaseModel):
     patch_hash: str
     patch_bytes: NonNegativeInt
     excluded: str | None = Field(None, description="Why its patch cannot win. Its tests vote.")
+    sets_aside: int = Field(0, description="Cases that its author says assert the bug.")
+    coverage: Coverage | None = Field(None, description="Unset: the project's tests were not run.")
+    examination: Examination | None = Field(None, description="Unset: it was not examined.")
 
     @property
     def eligible(self) -> bool:
@@ -31,33 +86,27 @@ class MatrixCandidate(BaseModel):
 
 
 class MatrixTest(BaseModel):
-    author: str = Field(description="A candidate's name, `user` or `referee`.")
+    author: str = Field(description="A candidate's name, `user`, `project` or `referee`.")
     kind: TestKind
-    name: str = Field(description="Its script's name, or the user's command.")
+    name: str = Field(description="Its script's name, or its command.")
     key: str | None = Field(None, description="Tests with equal keys are run as one.")
     before: Outcome | None = Field(None, description="Unset: not run on the starting tree.")
     after: dict[str, Outcome] = Field({}, description="No entry: not run on that patch.")
-    unstable: bool = Field(False, description="It gave two results on one tree.")
+    unstable: bool = Field(False, description="It gave two results on the starting tree.")
+    flaw: str | None = Field(None, description="Why else it is no evidence.")
+    command: str = Field("", description="Its script.")
     cases: dict[str, TestKind] = Field({}, description="The JUnit cases that count.")
     missed: dict[str, list[str]] = Field({}, description="Those that a patch did not pass.")
     logs: dict[str, str] = Field({}, description="By `before` or candidate; relative to the run.")
 
     @property
     def label(self) -> str:
-        if self.author == USER:
-            return f"your test `{self.name}`"
-        return f"{self.author}/{self.kind}/{self.name}"
+        return label(self.author, self.kind, self.name)
 
     @property
     def problem(self) -> str | None:
         """Why it is known to be no evidence."""
-        if self.unstable:
-            return "it is unstable"
-        if self.kind == "bug" and self.before == "pass":
-            return "it passes on the starting tree"
-        if self.kind == "regression" and self.before in ("fail", "timeout"):
-            return "it fails on the starting tree"
-        return None
+        return UNSTABLE if self.unstable else self.flaw or invalidity(self.kind, self.before)
 
     @property
     def valid(self) -> bool:
@@ -86,19 +135,24 @@ class Matrix(BaseModel):
                 twins.setdefault(candidate.patch_hash, []).append(candidate)
         return sorted(map(Patch.of, twins.values()), key=lambda patch: patch.size)
 
-    def required(self, name: str) -> dict[int, MatrixTest]:
-        """The tests that decide whether a candidate is verified, by index."""
-        return {n: test for n, test in enumerate(self.tests) if test.author in (name, USER)}
+    def candidate(self, name: str) -> MatrixCandidate:
+        return next(candidate for candidate in self.candidates if candidate.name == name)
 
-    def doubt(self, name: str, patch: "Patch") -> str | None:
-        """Why a candidate, which made that patch, is not verified; None if it is."""
-        valid = [test for test in self.required(name).values() if test.valid]
-        if failed := [test.label for test in valid if not test.passed_by(patch)]:
-            return f"it does not pass {', '.join(failed)}"
-        kinds = {test.kind for test in valid}
-        if lacking := [kind for kind in ("bug", "regression") if kind not in kinds]:
-            return f"neither it nor the user has a valid {' or '.join(lacking)} test"
-        return None
+    def doubts(self, name: str, patch: "Patch") -> list[str]:
+        """All that a candidate, which made that patch, lacks in order to be verified."""
+        counting = [test for test in self.tests if not test.problem]
+        failed = [test for test in counting if patch.tested_as(test) and not test.passed_by(patch)]
+        doubts = [f"it fails {test.label}{_cases(test, patch)}" for test in failed]
+        if not all(patch.tested_as(test) for test in counting):
+            doubts.append("not every test was run on it")
+        if examination := self.candidate(name).examination:
+            doubts += examination.gaps
+        return doubts or ([] if examination else ["it was not examined"])
+
+
+def _cases(test: MatrixTest, patch: "Patch") -> str:
+    missed = test.missed.get(patch.tested_as(test) or "")
+    return f" ({some(missed, 3)})" if missed else ""
 
 
 class Patch(BaseModel, frozen=True):

@@ -38,6 +38,7 @@ class Selection(BaseModel):
     rule: str = "agreement"
     executions: int = Field(0, description="Test scripts that were run, on any tree.")
     evidence: list[str] = Field([], description="Lines for the summary.")
+    missing: list[str] = Field([], description="What the winner lacks in order to be verified.")
     candidates: list[Standing] = Field([], description="Best first; the excluded last.")
     ignored_tests: dict[str, str] = Field({}, description="Tests with no vote, and why.")
     referee: Ruling | None = None

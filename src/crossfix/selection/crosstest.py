@@ -5,20 +5,31 @@ from collections import defaultdict, deque
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from hashlib import sha256
-from textwrap import shorten
 
 from crossfix.config.selection import SelectionConfig
 from crossfix.core.concurrency import gather
-from crossfix.core.text import printable
-from crossfix.runs.matrix import BEFORE, USER, Matrix, MatrixCandidate, MatrixTest, Outcome, Patch
+from crossfix.core.text import elide, printable
+from crossfix.runs.matrix import (
+    BEFORE,
+    OWN_TESTS,
+    PROJECT,
+    USER,
+    Matrix,
+    MatrixCandidate,
+    MatrixTest,
+    Patch,
+)
 from crossfix.selection.planner import Cell, deciding, plan
 from crossfix.selection.ranking import ties
 from crossfix.selection.votes import Votes
-from crossfix.testing import Baseline, Candidate, Execution, Judge, Test, baseline
+from crossfix.testing import Baseline, Candidate, Examiner, Test, Verdict, baseline, verdict
 from crossfix.testing.judge import parallel_tests
+from crossfix.testing.project import ProjectResult
+from crossfix.testing.verdicts import affordable_repeats
 from crossfix.workspace.changes import Changes
 
-COMMAND_CHARS = 120
+SCRIPT_CHARS = 2000
+ONLY_READS = "it reads the changed files, but does not run them"
 
 
 def _entry(candidate: Candidate) -> MatrixCandidate:
@@ -33,27 +44,22 @@ def _entry(candidate: Candidate) -> MatrixCandidate:
         patch_hash=candidate.digest,
         patch_bytes=len(candidate.patch),
         excluded=excluded,
+        sets_aside=len(candidate.suite.set_aside),
     )
-
-
-def _name(test: Test) -> str:
-    if test.author != USER:
-        return test.name
-    return shorten(printable(test.script.decode(errors="replace")), COMMAND_CHARS)
 
 
 class CrossTest:
     """Every result is kept by the judge, so a second wave or a resumed run repeats nothing."""
 
     def __init__(
-        self, judge: Judge, config: SelectionConfig, candidates: Sequence[Candidate]
+        self, examiner: Examiner, config: SelectionConfig, candidates: Sequence[Candidate]
     ) -> None:
-        self._judge, self._config = judge, config
-        self._fixes = {candidate.name: candidate.fix or {} for candidate in candidates}
-        self._tests: list[Test] = []
+        self._examiner, self._judge, self._config = examiner, examiner.judge, config
+        self._candidates = {candidate.name: candidate for candidate in candidates}
+        self._tests: dict[int, Test] = {}
+        """By index in the matrix. The project's own tests, which differ by patch, are not here."""
         self._identical: dict[str, list[int]] = defaultdict(list)
-        self._before: dict[int, Baseline] = {}
-        self._after: dict[int, dict[Patch, Execution]] = defaultdict(dict)
+        self._project: dict[Patch, ProjectResult] = {}
         self.matrix = Matrix(candidates=[_entry(candidate) for candidate in candidates])
         self._patches = self.matrix.patches()
 
@@ -63,55 +69,90 @@ class CrossTest:
 
     async def add(self, tests: Sequence[Test]) -> range:
         """Returns their indexes in the matrix."""
-        first = len(self._tests)
+        first = len(self.matrix.tests)
         tests = [self._keyed(test) for test in tests]
         await gather(baseline(self._judge, test) for test in tests if not test.kind)
         for index, test in enumerate(tests, first):
             kind = test.kind or (await baseline(self._judge, test)).kind
-            self._tests.append(test)
+            self._tests[index] = test
             self._identical[test.key].append(index)
+            script = elide(printable(test.script.decode(errors="replace")).strip(), SCRIPT_CHARS)
             self.matrix.tests.append(
-                MatrixTest(author=test.author, kind=kind, name=_name(test), key=test.key)
+                MatrixTest(
+                    author=test.author, kind=kind, name=test.name, key=test.key, command=script
+                )
             )
-            for patch in (None, *self._patches):
-                if known := self._judge.known(test, self._fix(patch)):
-                    self._record(Cell(index, patch), known)
-        return range(first, len(self._tests))
+            await self._record(index, self._patches)
+        return range(first, len(self.matrix.tests))
+
+    async def add_own_tests(self) -> None:
+        """The project's, as one test: which of them run depends on the patch."""
+        if self._patches and await self._examiner.project.exist():
+            entry = MatrixTest(author=PROJECT, kind="regression", name=OWN_TESTS, before="pass")
+            self.matrix.tests.append(entry)
 
     async def settle(self, *, whole_tie: bool = False) -> None:
-        """Until the winner is sure, and its status. An unstable test reopens both."""
+        """Until the winner is sure, and its status. A test that loses its vote reopens both."""
         while self._patches:
             await self._fill(whole_tie)
             votes = self.votes
             winner = ties(votes)[0][0].row.patch
-            telling = deciding(votes) if self._config.validate_tests else []
-            await gather([self._confirm(telling), self._verify_a_twin(winner)])
-            if self.votes.ignored == votes.ignored:
+            if self._config.validate_tests:
+                await self._confirm(deciding(votes))
+            await self._verify_a_twin(winner)
+            now = self.votes
+            if now.ignored == votes.ignored and ties(now)[0][0].row.patch == winner:
                 return
 
     async def verify(self, name: str, patch: Patch) -> bool:
-        """Run and repeat a candidate's own tests and the user's."""
-        required = self.matrix.required(name)
-        await gather(self._run(Cell(index, None)) for index in required)
-        valid = [index for index, test in required.items() if test.valid]
-        await self._confirm(Cell(index, tree) for index in valid for tree in (None, patch))
-        return self.matrix.doubt(name, patch) is None
+        """Hold a candidate's patch to every test, repeat its own and the given ones, examine it."""
+        candidate, entries = self._candidates[name], self.matrix.tests
+        own = [n for n, test in self._tests.items() if test.given or test.author == name]
+        await gather(self._run(Cell(index, None)) for index in own)
+        await gather(
+            self._run(Cell(n, patch)) for n, test in enumerate(entries) if not test.problem
+        )
+        failed = [
+            n for n in self._tests if not entries[n].problem and not entries[n].passed_by(patch)
+        ]
+        await gather(self._run(Cell(index, None)) for index in failed)
+        await self._confirm(Cell(index, patch) for index in dict.fromkeys([*own, *failed]))
+        verdicts = await self._verdicts(patch, first=own)
+        project = self._project.get(patch, ProjectResult())
+        self.matrix.candidate(name).examination = await self._examiner.examine(
+            candidate.suite, self._fix(patch), verdicts, project
+        )
+        return not self.matrix.doubts(name, patch)
+
+    async def find_unnoticed(self, name: str, patch: Patch) -> None:
+        if examination := self.matrix.candidate(name).examination:
+            verdicts = await self._verdicts(patch, first=[])
+            examination.unnoticed = await self._examiner.unnoticed(self._fix(patch), verdicts)
 
     async def _verify_a_twin(self, patch: Patch) -> None:
         for name in patch.names:
             if await self.verify(name, patch):
                 return
 
+    async def _verdicts(self, patch: Patch, first: Sequence[int]) -> list[Verdict]:
+        """Of the tests that are known to be valid."""
+        tests = (
+            self._tests[n]
+            for n in dict.fromkeys([*first, *self._tests])
+            if self.matrix.tests[n].valid
+        )
+        return await gather(self._verdict(test, patch) for test in tests)
+
     async def _fill(self, whole_tie: bool) -> None:
         """Keeps the cores busy, and plans anew as soon as a failure may change what is needed."""
-        running: dict[tuple[str, Patch | None], asyncio.Task[bool]] = {}
+        running: dict[tuple[str | None, Patch | None], asyncio.Task[bool]] = {}
         waiting: deque[Cell] = deque()
         try:
             while True:
                 waiting = waiting or deque(plan(self.votes, whole_tie=whole_tie))
                 while waiting and len(running) < parallel_tests():
                     cell = waiting.popleft()
-                    if (work := (self._tests[cell.test].key, cell.patch)) not in running:
+                    if (work := (self.matrix.tests[cell.test].key, cell.patch)) not in running:
                         running[work] = asyncio.create_task(self._run(cell))
                 if not running:
                     return
@@ -126,72 +167,108 @@ class CrossTest:
 
     async def _run(self, cell: Cell) -> bool:
         """Returns whether a patch failed."""
-        test = self._tests[cell.test]
-        execution = await self._judge.run(test, self._fix(cell.patch))
-        for index in self._identical[test.key]:
-            self._record(Cell(index, cell.patch), execution)
-        return bool(cell.patch and not self.matrix.tests[cell.test].passed_by(cell.patch))
+        index, patch = cell
+        if test := self._tests.get(index):
+            await self._judge.run(test, self._fix(patch))
+            await self._record_identical(test, [patch] if patch else self._patches)
+        elif patch and patch not in self._project:
+            await self._run_own_tests(self.matrix.tests[index], patch)
+        return bool(patch and not self.matrix.tests[index].passed_by(patch))
+
+    async def _run_own_tests(self, entry: MatrixTest, patch: Patch) -> None:
+        result = await self._examiner.project.run(self._fix(patch), self._set_aside(patch))
+        self._project[patch] = result
+        shown = result.failure or next(iter(result.verdicts), None)
+        for name in patch.names:
+            self.matrix.candidate(name).coverage = result.coverage
+            entry.after[name] = "pass"
+        if shown:
+            entry.logs.setdefault(BEFORE, shown.baseline.before.log)
+            _enter(entry, patch, shown, by_cases=True)
 
     async def _confirm(self, cells: Iterable[Cell]) -> None:
-        async def confirm(cell: Cell) -> None:
-            await self._run(cell)
-            test, entry = self._tests[cell.test], self.matrix.tests[cell.test]
-            timed_out = cell.patch and entry.after[cell.patch.name] == "timeout"
-            for attempt in range(0 if timed_out else self._config.repeats):
-                await self._judge.run(test, self._fix(cell.patch), attempt + 1)
-            await self._run(cell)
+        async def confirm(index: int, patch: Patch | None) -> None:
+            test, entry, repeats = (
+                self._tests[index],
+                self.matrix.tests[index],
+                self._config.repeats,
+            )
+            await self._judge.repeat(test, {}, 0 if entry.problem else repeats)
+            if patch and not entry.problem:
+                # The user's word is final, so a patch that only sometimes passes must be caught.
+                if test.author == USER and repeats and entry.passed_by(patch):
+                    repeats = max(repeats, affordable_repeats(await baseline(self._judge, test)))
+                if (await self._verdict(test, patch, repeats)).failed:
+                    await self._drop_if_only_reading(index, patch)
+            await self._record_identical(test, self._patches)
 
-        await gather(confirm(cell) for cell in cells)
+        await gather(confirm(*cell) for cell in dict.fromkeys(cells) if cell.test in self._tests)
+
+    async def _drop_if_only_reading(self, index: int, failing: Patch) -> None:
+        test, entry = self._tests[index], self.matrix.tests[index]
+        passing = next(filter(entry.passed_by, self._patches), None)
+        if entry.kind == "regression":
+            expected = await baseline(self._judge, test)
+            passed, tree = Verdict(expected, [expected.before]), self._fix(None)
+        elif passing:
+            passed, tree = await self._verdict(test, passing), self._fix(passing)
+        else:
+            return
+        if await self._examiner.only_reads(passed, tree, [tree, self._fix(failing)]):
+            for same in self._identical[test.key]:
+                self.matrix.tests[same].flaw = ONLY_READS
+
+    async def _verdict(self, test: Test, patch: Patch, repeats: int = 0) -> Verdict:
+        return await verdict(self._judge, test, self._fix(patch), self._set_aside(patch), repeats)
 
     def _keyed(self, test: Test) -> Test:
-        if self._config.run_identical_once:
+        if self._config.run_identical_once or test.given:
             return test
         owner = sha256(ascii((test.author, test.path)).encode()).hexdigest()[:8]
         return replace(test, key=f"{test.key}_{owner}")
 
     def _fix(self, patch: Patch | None) -> Changes:
-        return self._fixes[patch.name] if patch else {}
+        return (patch and self._candidates[patch.name].fix) or {}
 
-    def _record(self, cell: Cell, execution: Execution) -> None:
-        index, patch = cell
-        if patch:
-            self._after[index][patch] = execution
-            self._record_after(index, patch)
-            return
-        entry = self.matrix.tests[index]
-        before = self._before[index] = Baseline(entry.kind, execution)
-        entry.before, entry.cases = self._outcome_before(before), before.cases
-        entry.logs[BEFORE] = execution.log
-        entry.unstable |= any(
-            Baseline(entry.kind, again).valid != before.valid for again in self._repeats(cell)
+    def _set_aside(self, patch: Patch) -> dict[str, str]:
+        suites = (self._candidates[name].suite for name in reversed(patch.names))
+        return {case: why for suite in suites for case, why in suite.set_aside.items()}
+
+    async def _record_identical(self, test: Test, patches: Iterable[Patch]) -> None:
+        for index in self._identical[test.key]:
+            await self._record(index, patches)
+
+    async def _record(self, index: int, patches: Iterable[Patch]) -> None:
+        """Enter all that the judge knows, from this selection or from a candidate's gates."""
+        test, entry, by_cases = (
+            self._tests[index],
+            self.matrix.tests[index],
+            self._config.count_cases,
         )
-        for tested in self._after[index]:
-            self._record_after(index, tested)
+        expected: Baseline | None = None
+        if self._judge.known(test, {}):
+            expected = await baseline(self._judge, test)
+            entry.before = expected.outcome if by_cases else expected.before.outcome
+            entry.unstable, entry.flaw = not expected.stable, entry.flaw or expected.flaw
+            entry.cases = {} if test.author == PROJECT else expected.cases
+            entry.logs[BEFORE] = expected.before.log
+        for patch in patches:
+            if not (runs := self._judge.known(test, self._fix(patch))):
+                continue
+            if expected:
+                _enter(entry, patch, Verdict(expected, runs, self._set_aside(patch)), by_cases)
+            else:
+                entry.after |= dict.fromkeys(patch.names, runs[0].outcome)
+                entry.logs |= dict.fromkeys(patch.names, runs[0].log)
 
-    def _outcome_before(self, before: Baseline) -> Outcome:
-        if not self._config.count_cases or before.before.outcome == "timeout":
-            return before.before.outcome
-        return "pass" if before.valid == (before.kind == "regression") else "fail"
 
-    def _record_after(self, index: int, patch: Patch) -> None:
-        entry, after = self.matrix.tests[index], self._after[index][patch]
-        outcome, missed = after.outcome, []
-        if before := self._before.get(index):
-            met = before.met_by(after)
-            repeats = self._repeats(Cell(index, patch))
-            entry.unstable |= any(before.met_by(again) != met for again in repeats)
-            if not met and outcome != "timeout":
-                not_passed = [case for case, result in after.cases.items() if result != "pass"]
-                missed = before.missed(after) or not_passed
-            if self._config.count_cases and outcome != "timeout":
-                outcome = "pass" if met else "fail"
-        for name in patch.names:
-            entry.after[name], entry.logs[name] = outcome, after.log
-            if missed:
-                entry.missed[name] = missed
-
-    def _repeats(self, cell: Cell) -> list[Execution]:
-        """Those that have been run, here or by a candidate's gates."""
-        test, fix = self._tests[cell.test], self._fix(cell.patch)
-        attempts = range(1, self._config.repeats + 1)
-        return [again for n in attempts if (again := self._judge.known(test, fix, n))]
+def _enter(entry: MatrixTest, patch: Patch, found: Verdict, by_cases: bool) -> None:
+    shown = (found.failures or found.runs)[0]
+    outcome = shown.outcome
+    if by_cases or found.excused:
+        outcome = "pass" if found.passed else "timeout" if outcome == "timeout" else "fail"
+    for name in patch.names:
+        entry.after[name], entry.logs[name] = outcome, shown.log
+        entry.missed.pop(name, None)
+        if outcome != "timeout" and found.missed:
+            entry.missed[name] = found.missed

@@ -1,19 +1,21 @@
 """Puts the ranking into words: the reason for the winner, and the evidence behind it."""
 
 from collections.abc import Iterator
+from textwrap import shorten
 
 from crossfix.core.text import counted, some
-from crossfix.runs.matrix import REFEREE_AUTHOR, USER, MatrixTest
+from crossfix.runs.matrix import OWN_TESTS, PROJECT, REFEREE_AUTHOR, USER, MatrixTest
 from crossfix.runs.selection import Ruling, Selection, Standing, Strength
 from crossfix.selection.ranking import Place, support, ties, twins_in_order
 from crossfix.selection.votes import Row, Votes
 
 NAMED = 3
 """Tests named in one line of evidence; the rest are counted."""
+SHOWN_COMMANDS, COMMAND_CHARS = 4, 160
 STRENGTHS = {
-    "strong": "strong: it passes every test, among them a bug test that its author did not write",
-    "moderate": "moderate: it is verified, and no other patch passes a test that it fails",
-    "weak": "weak: it passes a bug test, but is not verified or fails a test that may be right",
+    "strong": "strong: it is verified, and passes a bug test that its author did not write",
+    "moderate": "moderate: it is verified",
+    "weak": "weak: it passes a bug test, but is not verified",
     "none": "absent: no test shows that it fixes anything",
 }
 RULINGS = {
@@ -39,7 +41,8 @@ def explain(votes: Votes, executions: int, ruling: Ruling | None = None) -> Sele
     if groups:
         winner = _Winner(votes, groups)
         selection.winner = winner.name
-        selection.verified = winner.doubt is None
+        selection.verified = not winner.doubts
+        selection.missing = winner.doubts
         selection.reason = f"Candidate {winner.name} {winner.reason()}."
         selection.strength = winner.strength()
         selection.evidence = [
@@ -89,18 +92,28 @@ def _notes(selection: Selection) -> Iterator[str]:
             yield f"Candidate {standing.name} is excluded: {standing.excluded.rstrip('.')}."
 
 
+def _with_cases(test: MatrixTest) -> str:
+    return f" ({counted(len(test.cases), 'case')})" if test.cases else ""
+
+
+def _in_one_line(script: str) -> str:
+    lines = [line.strip() for line in script.splitlines() if line.strip()[:1] not in ("", "#")]
+    return shorten("; ".join(lines), COMMAND_CHARS, placeholder=" ...")
+
+
 class _Winner:
     def __init__(self, votes: Votes, groups: list[list[Place]]) -> None:
         self.votes = votes
         self.place, *self.tied = groups[0]
         self.row = self.place.row
         self.name = twins_in_order(votes.matrix, self.row)[0]
-        self.doubt = votes.matrix.doubt(self.name, self.row.patch)
+        self.entry = votes.matrix.candidate(self.name)
+        self.doubts = votes.matrix.doubts(self.name, self.row.patch)
         self.passed: list[MatrixTest] = []
         self.failed: list[MatrixTest] = []
         for index, bits in votes.bits.items():
             test = votes.matrix.tests[index]
-            if test.author != REFEREE_AUTHOR:
+            if test.author not in (REFEREE_AUTHOR, PROJECT):
                 (self.failed if bits & ~self.row.passed else self.passed).append(test)
         self.unbeaten = not votes.attained & ~self.row.passed
 
@@ -110,10 +123,13 @@ class _Winner:
             return f"has the only distinct patch, and {self._record()}"
         if rule in ("order", "shortest"):
             return "came first" if rule == "order" else "has the shortest patch"
-        if rule == "agreement" and not self.votes.all:
+        if rule == "agreement" and not self.votes.attained:
             return f"{self._tie_break()} of all; no valid test tells the patches apart"
         if rule == "agreement" and self.unbeaten:
-            return f"{self._record()}, and {self._tie_break()} of those that do"
+            others = "no test prefers another patch"
+            return (
+                f"{self._record()}; {others}" + f", and it {self._tie_break()}" * self._has_peer()
+            )
         score = f"has the best score{self._among()}, {self.place.score:.3f}"
         tie = f", and {self._tie_break()} of {len(self.tied) + 1} that tie" if self.tied else ""
         if rule != "agreement":
@@ -121,6 +137,12 @@ class _Winner:
         alike = support(self.votes)[self.row.passed & self.votes.all] - 1
         company = f", like {counted(alike, 'other candidate')}" if alike else ""
         return f"{score}{tie}: it {self._record()}{company}, and no patch passes them all"
+
+    def _has_peer(self) -> bool:
+        """Whether another patch does as well on the tests, or might."""
+        return any(
+            row != self.row and not row.failed & self.votes.attained for row in self.votes.rows
+        )
 
     def _among(self) -> str:
         return " of those that do best on your tests" if self.votes.user else ""
@@ -140,6 +162,12 @@ class _Winner:
     def _tie_break(self) -> str:
         if any(self.row.passed & ~place.row.passed & self.votes.referee for place in self.tied):
             return "does best on the referee's tests"
+        rivals = (self.votes.matrix.candidate(row.patch.name) for row in self.votes.rows)
+        if any(
+            r.sets_aside > self.entry.sets_aside and r.patch_bytes < self.entry.patch_bytes
+            for r in rivals
+        ):
+            return "sets the fewest cases aside"
         return "has the shortest patch"
 
     def strength(self) -> Strength:
@@ -148,24 +176,71 @@ class _Winner:
         witnesses = {test.author for test in bug_tests if test.passed_by(self.row.patch)}
         if not witnesses:
             return "none"
-        if self.doubt or not self.unbeaten or self.row.failed & self.votes.referee:
+        if self.doubts:
             return "weak"
-        independent = witnesses - {self.name}
-        return "strong" if independent and not self.failed else "moderate"
+        nearby = self.entry.examination and self.entry.examination.only_nearby
+        return "strong" if witnesses - {self.name} and not nearby else "moderate"
 
     def evidence(self) -> Iterator[str]:
-        if self.passed:
-            bug = sum(test.kind == "bug" for test in self.passed)
-            regression = len(self.passed) - bug
-            authors = {test.author for test in self.passed}
-            by = [counted(len(authors - {USER}), "candidate")] if authors - {USER} else []
-            yield (
-                f"It passes {counted(bug, 'bug test')} and {counted(regression, 'regression test')}"
-                f", written by {' and '.join(by + ['you'] * (USER in authors))}."
-            )
-        if self.failed:
-            yield f"It fails {some([test.label for test in self.failed], NAMED)}."
+        passed = [
+            test
+            for test in self.votes.matrix.tests
+            if test.author != PROJECT and test.valid and test.passed_by(self.row.patch)
+        ]
+        if passed:
+            bug = sum(test.kind == "bug" for test in passed)
+            amounts = (("bug", bug), ("regression", len(passed) - bug))
+            tests = [counted(number, f"{kind} test") for kind, number in amounts if number]
+            authors = {test.author for test in passed}
+            candidates = len(authors - {USER, REFEREE_AUTHOR})
+            by = [counted(candidates, "candidate")] * bool(candidates)
+            by += ["the referee"] * (REFEREE_AUTHOR in authors) + ["you"] * (USER in authors)
+            yield f"It passes {' and '.join(tests)}, written by {' and '.join(by)}."
+        distinct = {test.command: test for test in reversed(passed) if test.command}
+        for test in list(reversed(distinct.values()))[:SHOWN_COMMANDS]:
+            if test.author == USER:
+                yield f"It passes {test.label}{_with_cases(test)}."
+            else:
+                yield f"{test.label}{_with_cases(test)} runs: {_in_one_line(test.command)}"
+        yield from self._project()
+        if found := self.entry.examination:
+            if found.idle:
+                yield f"These pass even with the changed code spoiled: {some(found.idle, NAMED)}."
+            if found.only_nearby:
+                yield "No regression test runs a function that it changes, only others beside it."
+            if found.unnoticed:
+                yield f"No bug test notices if these lines are undone: {some(found.unnoticed)}."
         if twins := [name for name in self.row.patch.names if name != self.name]:
             yield f"The same patch came from {some(twins)}."
-        if self.doubt:
-            yield f"It is not verified: {self.doubt}."
+        yield from (f"It is not verified: {doubt}." for doubt in self.doubts)
+
+    def _project(self) -> Iterator[str]:
+        tests = [test for test in self.votes.matrix.tests if test.author == PROJECT]
+        checks = [
+            f"`{t.name}`"
+            for t in tests
+            if t.name != OWN_TESTS and t.valid and t.passed_by(self.row.patch)
+        ]
+        if checks:
+            yield f"It passes the project's {some(checks)}."
+        if not (coverage := self.entry.coverage):
+            yield "No tests of the project's own were found; `project.test` names a command."
+            return
+        if not coverage.commands:
+            yield "None of the project's own tests passes on the starting tree, in the sandbox."
+            return
+        amount = f"{counted(coverage.cases, 'case')} in {counted(coverage.files, 'file')}"
+        ran = f"The project's own tests were run: {amount if coverage.cases else 'as one'}"
+        late = [
+            *(
+                [f"{counted(coverage.cut_short, 'file')} of those ran only in part"]
+                * bool(coverage.cut_short)
+            ),
+            *([f"{coverage.left:,} less relevant did not run"] * bool(coverage.left)),
+        ]
+        broke = any(t.name == OWN_TESTS and not t.passed_by(self.row.patch) for t in tests)
+        rest = f"; {' and '.join(late)}" + " (`project.test_seconds` gives more time)" * (not broke)
+        yield f"{ran}, by `{'` and `'.join(coverage.commands)}`{rest if late else ''}."
+        for reason in dict.fromkeys(coverage.set_aside.values()):
+            cases = [case for case, why in coverage.set_aside.items() if why == reason]
+            yield f"Set aside as asserting the bug: {some(cases, NAMED)}. The reason: {reason}"

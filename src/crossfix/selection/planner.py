@@ -9,7 +9,7 @@ from functools import reduce
 from operator import and_
 from typing import NamedTuple
 
-from crossfix.runs.matrix import USER, Patch
+from crossfix.runs.matrix import PROJECT, USER, Patch
 from crossfix.selection.ranking import agreement_score, ties
 from crossfix.selection.votes import Row, Votes
 
@@ -55,7 +55,7 @@ def _baselines(votes: Votes) -> list[Cell]:
         for index, test in enumerate(votes.matrix.tests)
         if test.before is None
         and index in votes.bits
-        and (needed or votes.bits[index] & (votes.user | votes.referee))
+        and (needed or votes.bits[index] & (votes.user | votes.project | votes.referee))
     ]
 
 
@@ -106,10 +106,10 @@ class _LazyPlan:
     def _maybe_alike(self, row: Row) -> Iterator[Row]:
         return (other for other in self.votes.rows if not _conflict(row, other) & self.votes.all)
 
-    def _best_case(self, row: Row) -> tuple[int, float]:
+    def _best_case(self, row: Row) -> tuple[tuple[int, ...], float]:
         hoped = self.votes.all & ~row.failed
         supporters = sum(len(other.patch.names) for other in self._maybe_alike(row))
-        return (hoped & self.votes.user).bit_count(), agreement_score(self.votes, hoped, supporters)
+        return self.votes.tier(hoped), agreement_score(self.votes, hoped, supporters)
 
     def _next_of(self, rows: Iterable[Row]) -> list[Cell]:
         return [cell for row in rows for cell in self._next(row)]
@@ -118,8 +118,8 @@ class _LazyPlan:
         """The more a patch has passed, the more of its tests run at once: few runs are wasted."""
         bits, tests = self.votes.bits, self.votes.matrix.tests
         unknown = [test for test in self.order if not bits[test] & (row.passed | row.failed)]
-        # A patch is unlikely to fail a test of its own.
-        unknown.sort(key=lambda test: tests[test].author in row.patch.names)
+        # A patch is unlikely to fail a test of its own, and the project's take the longest.
+        unknown.sort(key=lambda n: (tests[n].author == PROJECT, tests[n].author in row.patch.names))
         window = 1 + len(self.order) - len(unknown)
         return [Cell(test, row.patch) for test in unknown[:window]]
 

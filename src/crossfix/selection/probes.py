@@ -9,7 +9,7 @@ from pathlib import Path
 from crossfix.core.concurrency import gather
 from crossfix.core.text import elide
 from crossfix.runs.matrix import REFEREE_AUTHOR
-from crossfix.testing import Baseline, Execution, Judge, Test, build_suite, make_test
+from crossfix.testing import Baseline, Execution, Judge, Test, baseline, build_suite, make_test
 from crossfix.workspace.changes import Changes
 from crossfix.workspace.share import read_share
 
@@ -51,7 +51,8 @@ class Probes:
         for tree, execution in results.items():
             groups[_ending(execution), self._judge.output(execution).strip()].append(tree)
         if script.kind:
-            summary = _judge_test(Baseline(script.kind, results.pop(ORIGINAL)), results)
+            del results[ORIGINAL]
+            summary = _judge_test(await baseline(self._judge, script), results)
         else:
             kinds = sum(trees != [ORIGINAL] for trees in groups.values())
             summary = "the patches differ" if kinds > 1 else "the same on every patch"
@@ -79,6 +80,8 @@ def _ending(execution: Execution) -> str:
 
 
 def _judge_test(before: Baseline, results: Mapping[str, Execution]) -> str:
+    if before.flaw:
+        return f"it will not count: {before.flaw}"
     if not before.valid:
         did, folder = ("passes", "regression") if before.kind == "bug" else ("fails", "bug")
         return f"it will not count, since {ORIGINAL} {did} it. Mend it, or move it to {folder}/"

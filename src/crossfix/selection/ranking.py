@@ -25,8 +25,8 @@ ROUNDING = 12
 class Place:
     row: Row
     score: float
-    tier: tuple[int, bool]
-    """Counts before the score: the user's tests passed, and whether it passes everything."""
+    tier: tuple[int, ...]
+    """Counts before the score: `Votes.tier`, then whether it passes everything."""
 
 
 def agreement_score(votes: Votes, passed: int, supporters: int) -> float:
@@ -90,7 +90,7 @@ def ties(votes: Votes) -> list[list[Place]]:
             row,
             round(score, ROUNDING),
             (
-                (row.passed & votes.user).bit_count(),
+                *votes.tier(row.passed),
                 rule == "agreement" and not votes.attained & ~row.passed,
             ),
         )
@@ -117,10 +117,16 @@ def ties(votes: Votes) -> list[list[Place]]:
 
 
 def twins_in_order(matrix: Matrix, row: Row) -> list[str]:
-    """Of the candidates that made one patch, those that their own tests verify come first."""
+    """Of the candidates that made one patch, first the least in doubt, then the best tested."""
     if len(row.patch.names) == 1:
         return [row.patch.name]
-    return sorted(row.patch.names, key=lambda name: matrix.doubt(name, row.patch) is not None)
+
+    def doubt(name: str) -> tuple[bool, int, int]:
+        kinds = {test.kind for test in matrix.tests if test.author == name and test.valid}
+        examined = matrix.candidate(name).examination is not None
+        return not examined, len(matrix.doubts(name, row.patch)), -len(kinds)
+
+    return sorted(row.patch.names, key=doubt)
 
 
 def preset_config(preset: str) -> SelectionConfig:

@@ -11,10 +11,10 @@ from crossfix.core.files import write_atomically
 from crossfix.runs.selection import Ruling, Selection, Verdict
 from crossfix.selection.crosstest import CrossTest
 from crossfix.selection.explain import explain
-from crossfix.selection.ranking import ties
+from crossfix.selection.ranking import ties, twins_in_order
 from crossfix.selection.referee import Hearing, Referee
 from crossfix.selection.votes import Row, Votes
-from crossfix.testing import Candidate, user_suite
+from crossfix.testing import Candidate
 
 
 async def select(context: RunContext, candidates: Sequence[Candidate]) -> Selection:
@@ -22,6 +22,8 @@ async def select(context: RunContext, candidates: Sequence[Candidate]) -> Select
     contest = await _Contest.hold(context, candidates)
     ruling = await contest.ruling()
     run, table = context.run, contest.table
+    for first, *_ in ties(table.votes)[:1]:
+        await table.find_unnoticed(twins_in_order(table.matrix, first.row)[0], first.row.patch)
     # The judge leaves one result for each script that ran, in any wave and before any resume.
     executions = sum(1 for _ in run.test_runs.glob("*.json"))
     selection = explain(table.votes, executions, ruling)
@@ -59,13 +61,14 @@ class _Contest:
         self._most_patches = context.config.selection.referee.patches
         self._heard: list[tuple[Hearing, range]] = []
         """Each hearing that is over, and where its tests are in the matrix."""
-        self.table = CrossTest(context.judge, context.config.selection, candidates)
+        self.table = CrossTest(context.examiner, context.config.selection, candidates)
 
     @classmethod
     async def hold(cls, context: RunContext, candidates: Sequence[Candidate]) -> Self:
         contest = cls(context, candidates)
-        suites = [user_suite(context.task.tests), *(candidate.suite for candidate in candidates)]
-        await contest.table.add([test for suite in suites for test in suite.tests])
+        written = [test for candidate in candidates for test in candidate.suite.tests]
+        await contest.table.add([*await context.examiner.given(), *written])
+        await contest.table.add_own_tests()
         for folder, hearing in contest._referee.hearings().items():
             if hearing.over:
                 await contest._admit(folder, hearing)

@@ -8,7 +8,7 @@ from statistics import fmean
 
 from crossfix.config.selection import SelectionConfig
 from crossfix.core.task import TestKind
-from crossfix.runs.matrix import REFEREE_AUTHOR, USER, Matrix, MatrixTest, Patch
+from crossfix.runs.matrix import PROJECT, REFEREE_AUTHOR, USER, Matrix, MatrixTest, Patch
 
 
 def ignored(matrix: Matrix, config: SelectionConfig) -> dict[int, str]:
@@ -18,7 +18,7 @@ def ignored(matrix: Matrix, config: SelectionConfig) -> dict[int, str]:
         kinds[test.author].add(test.kind)
     reasons = {}
     for index, test in enumerate(matrix.tests):
-        from_candidate = test.author not in (USER, REFEREE_AUTHOR)
+        from_candidate = test.author not in (USER, PROJECT, REFEREE_AUTHOR)
         if test.problem and (config.validate_tests or not from_candidate):
             reasons[index] = test.problem
         elif config.require_both_kinds and from_candidate and len(kinds[test.author]) < 2:
@@ -40,6 +40,8 @@ class Row:
 
 
 class Votes:
+    """Which tests vote under some settings, and what is known of each distinct patch."""
+
     def __init__(self, matrix: Matrix, config: SelectionConfig) -> None:
         self.matrix = matrix
         self.config = config
@@ -50,15 +52,23 @@ class Votes:
         """The bits of each kind, by author."""
         width = 0
         for index, test in enumerate(matrix.tests):
-            if index not in self.ignored:
+            # The paper's rules rank without the project's tests.
+            if index not in self.ignored and (test.author != PROJECT or config.rule == "agreement"):
                 width = self._admit(index, test, width)
         self.user = self.written_by(USER)
         self.referee = self.written_by(REFEREE_AUTHOR)
+        self.project = self.written_by(PROJECT)
         for suites in self.suites.values():
             suites.pop(REFEREE_AUTHOR, None)
+            suites.pop(PROJECT, None)
+        self._bug = reduce(or_, self.suites["bug"].values(), 0)
         self.all = ((1 << width) - 1) & ~self.referee
         """The referee only orders ties, so its tests are not among these."""
         self.rows = [self._row(patch) for patch in matrix.patches()]
+        if config.rule == "agreement":
+            # A case that another fix keeps passing does not assert the bug.
+            sets_aside = {candidate.name: candidate.sets_aside for candidate in matrix.candidates}
+            self.rows.sort(key=lambda row: max(sets_aside[name] for name in row.patch.names))
         self.attained = reduce(or_, (row.passed for row in self.rows), 0) & self.all
         """Passed by some patch. A test that no patch passes cannot tell them apart."""
 
@@ -91,6 +101,13 @@ class Votes:
 
     def written_by(self, author: str) -> int:
         return self.suites["bug"].get(author, 0) | self.suites["regression"].get(author, 0)
+
+    def tier(self, passed: int) -> tuple[int, ...]:
+        """What counts before any score: the user's tests, fixing anything, the project's tests."""
+        user = (passed & self.user).bit_count()
+        if self.config.rule != "agreement":
+            return (user,)
+        return user, bool(passed & self._bug), (passed & self.project).bit_count()
 
     def rates(self, kind: TestKind, passed: int) -> dict[str, float]:
         """The share of each author's tests of a kind, so that every author weighs the same."""

@@ -1,13 +1,12 @@
-"""Candidates' tests, and running them on patches."""
+"""The tests that count, and running one on a tree. `Examiner` is the way in."""
 
 from crossfix.testing.candidate import Candidate, load_candidate
 from crossfix.testing.examiner import Examiner
 from crossfix.testing.judge import Execution, Judge
-from crossfix.testing.suite import USER, Suite, Test, build_suite, make_test, user_suite
-from crossfix.testing.verdicts import Baseline, Verdict, baseline, check
+from crossfix.testing.suite import Suite, Test, build_suite, make_test
+from crossfix.testing.verdicts import Baseline, Verdict, baseline, verdict
 
 __all__ = [
-    "USER",
     "Baseline",
     "Candidate",
     "Examiner",
@@ -18,8 +17,7 @@ __all__ = [
     "Verdict",
     "baseline",
     "build_suite",
-    "check",
     "load_candidate",
     "make_test",
-    "user_suite",
+    "verdict",
 ]

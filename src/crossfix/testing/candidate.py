@@ -15,6 +15,8 @@ from crossfix.workspace.share import read_share
 
 @dataclass(frozen=True)
 class Candidate:
+    """One entry in a selection, from this run or from anywhere."""
+
     name: str
     patch: bytes
     """The fix alone, as git writes it."""

@@ -1,27 +1,37 @@
-"""Running one test on one patch, at most once."""
+"""Running one test on one tree, at most once."""
 
 import asyncio
+import hashlib
+import json
 import os
 import shlex
 from collections import defaultdict
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from functools import cached_property
+from itertools import count
 from pathlib import Path
-from typing import Literal
 from uuid import uuid4
 from weakref import WeakKeyDictionary
 
 from pydantic import BaseModel
 
-from crossfix.core.files import remove, write_atomically
+from crossfix.core.files import read_beneath, remove, write_atomically
 from crossfix.core.text import printable
-from crossfix.testing.junit import CaseOutcome, read_cases
+from crossfix.languages import CASE_REPORTING, find_build
+from crossfix.languages.base import CaseOutcome
+from crossfix.runs.matrix import Outcome
+from crossfix.testing.cases import reported_cases
 from crossfix.testing.suite import Test
 from crossfix.workspace import Workspace
-from crossfix.workspace.changes import Changes, digest
+from crossfix.workspace.changes import Changes, File, digest
 from crossfix.workspace.share import write_share
 from crossfix.workspace.split import combine
 
 _SLOTS: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore] = WeakKeyDictionary()
 """Shared by all runs in a process: an overloaded machine would time tests out."""
+_FAILED_COMMANDS = ".failed"
+"""Written into `$JUNIT_DIR` by guest/every_command.sh."""
 
 
 def parallel_tests() -> int:
@@ -30,8 +40,8 @@ def parallel_tests() -> int:
 
 
 class Execution(BaseModel):
-    outcome: Literal["pass", "fail", "timeout"]
-    """By the exit code alone."""
+    outcome: Outcome
+    """By the exit codes alone."""
     exit_code: int | None = None
     cases: dict[str, CaseOutcome] = {}
     seconds: float
@@ -39,51 +49,102 @@ class Execution(BaseModel):
     """Relative to the run's folder."""
 
 
+@asynccontextmanager
+async def throwaway_folders(
+    workspace: Workspace, share: Mapping[str, File]
+) -> AsyncIterator[dict[str, Path]]:
+    """A throwaway `$SHARE` with those files, and an empty `$JUNIT_DIR`."""
+    scratch = workspace.run.work / "throwaway" / uuid4().hex
+    folders = {"SHARE": scratch / "share", "JUNIT_DIR": scratch / "junit"}
+    try:
+        await asyncio.to_thread(write_share, share, folders["SHARE"])
+        folders["JUNIT_DIR"].mkdir()
+        yield folders
+    finally:
+        await asyncio.to_thread(remove, scratch)
+
+
 class Judge:
+    """Runs a test in a fresh, built copy of a tree. Each result is stored under all that decides
+    it: the test, the patch, and the settings of the sandbox and the project."""
+
     def __init__(self, workspace: Workspace) -> None:
         self.workspace, self._run, self._config = workspace, workspace.run, workspace.config
         self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._slots = _SLOTS.setdefault(
             asyncio.get_running_loop(), asyncio.Semaphore(parallel_tests())
         )
+        self._known: dict[str, Execution] = {}
+        config = workspace.config
+        settings = [workspace.backend.name, config.sandbox.deciding(), config.project.deciding()]
+        self._settings = hashlib.sha256(json.dumps(settings).encode()).hexdigest()[:6]
 
-    def known(self, test: Test, fix: Changes, attempt: int = 0) -> Execution | None:
-        """The stored result, if there is one."""
-        stored = self._stem(test, fix, attempt).with_suffix(".json")
-        return Execution.model_validate_json(stored.read_bytes()) if stored.exists() else None
+    @cached_property
+    def build(self) -> str | None:
+        """Known once the workspace is ready."""
+        command = self._config.project.build
+        return find_build(self.workspace.source) if command is None else command
+
+    def known(self, test: Test, fix: Changes) -> list[Execution]:
+        """Every attempt so far."""
+        attempts, name = [], self._name(test, fix)
+        for attempt in count():
+            if not (execution := self._stored(f"{name}-{attempt}")):
+                break
+            attempts.append(execution)
+        return attempts
 
     async def run(self, test: Test, fix: Changes, attempt: int = 0) -> Execution:
-        """An empty `fix` is the starting tree. Another `attempt` runs the test again."""
-        stem = self._stem(test, fix, attempt)
-        async with self._locks[stem.name]:
-            if known := self.known(test, fix, attempt):
+        """An empty `fix` is the starting tree. The next `attempt` runs the test again."""
+        name = f"{self._name(test, fix)}-{attempt}"
+        async with self._locks[name]:
+            if known := self._stored(name):
                 return known
+            await self.workspace.ready()
             async with self._slots:
-                execution = await self._execute(test, fix, stem.with_suffix(".log"))
-            write_atomically(stem.with_suffix(".json"), execution.model_dump_json())
+                execution = await self._execute(test, fix, self._run.test_runs / f"{name}.log")
+            write_atomically(self._run.test_runs / f"{name}.json", execution.model_dump_json())
             return execution
 
-    def output(self, execution: Execution) -> str:
-        return printable((self._run.path / execution.log).read_bytes().decode(errors="replace"))
+    async def repeat(self, test: Test, fix: Changes, times: int) -> None:
+        """Until it has run so many times more than once."""
+        for attempt in range(times + 1):
+            await self.run(test, fix, attempt)
 
-    def _stem(self, test: Test, fix: Changes, attempt: int) -> Path:
-        return self._run.test_runs / f"{test.key}-{digest(fix) if fix else 'start'}-{attempt}"
+    def output(self, execution: Execution) -> str:
+        log = read_beneath(self._run.path, execution.log) or b""
+        return printable(log.decode(errors="replace"))
+
+    def _name(self, test: Test, fix: Changes) -> str:
+        limit = f"_{test.seconds:.0f}s" if test.seconds else ""
+        return f"{test.key}{limit}_{self._settings}-{digest(fix) if fix else 'start'}"
+
+    def _stored(self, name: str) -> Execution | None:
+        if name not in self._known and (data := read_beneath(self._run.test_runs, f"{name}.json")):
+            self._known[name] = Execution.model_validate_json(data)
+        return self._known.get(name)
 
     async def _execute(self, test: Test, fix: Changes, log: Path) -> Execution:
-        await self.workspace.ready()
-        scratch = self._run.work / "throwaway" / uuid4().hex
-        folders = {"SHARE": scratch / "share", "JUNIT_DIR": scratch / "junit"}
-        await asyncio.to_thread(write_share, test.share, folders["SHARE"])
-        folders["JUNIT_DIR"].mkdir()
-        changes = combine(fix, test.test_changes)
-        async with self.workspace.throwaway(changes, writable=folders) as session:
-            command = f'bash "$SHARE"/{shlex.quote(test.path)}'
-            result = await session.run(command, self._config.sandbox.command_timeout)
-        cases = await asyncio.to_thread(read_cases, folders["JUNIT_DIR"])
-        await asyncio.to_thread(remove, scratch)
+        timeout, tree = self._config.sandbox.command_timeout, combine(fix, test.test_changes)
+        strict = "" if test.given else 'BASH_ENV="$CROSSFIX_GUEST/every_command.sh" '
+        command = f'{CASE_REPORTING}\n{strict}bash "$SHARE"/{shlex.quote(test.path)}'
+        async with throwaway_folders(self.workspace, test.share) as folders:
+            async with self.workspace.throwaway(tree, writable=folders) as session:
+                # The build is a check of its own, so here its failure only explains the test's.
+                is_build = test.script.strip() == os.fsencode(self.build or "").strip()
+                built = (
+                    await session.run(self.build, timeout) if self.build and not is_build else None
+                )
+                result = await session.run(command, min(test.seconds or timeout, timeout))
+            output = result.output.decode(errors="replace")
+            cases = await asyncio.to_thread(reported_cases, folders["JUNIT_DIR"], output)
+            failed_commands = read_beneath(folders["JUNIT_DIR"], _FAILED_COMMANDS, 1000) or b""
+        broken_build = (
+            b"[The build failed:]\n" + built.output if built and built.exit_code != 0 else b""
+        )
         log.parent.mkdir(exist_ok=True)
-        write_atomically(log, result.output)
-        timed_out, passed = result.exit_code is None, result.exit_code == 0
+        write_atomically(log, broken_build + result.output + failed_commands)
+        timed_out, passed = result.exit_code is None, result.exit_code == 0 and not failed_commands
         return Execution(
             outcome="timeout" if timed_out else "pass" if passed else "fail",
             exit_code=result.exit_code,

@@ -3,15 +3,17 @@
 import codecs
 import os
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 
-from crossfix.core.task import TestKind, UserTest
+from crossfix.core.task import TestKind
 from crossfix.core.text import printable
+from crossfix.runs.matrix import PROJECT, USER, label
 from crossfix.workspace.changes import PLAIN, SYMLINK, Changes, File, digest
 
-USER = "user"
+SET_ASIDE = "tests/retired/cases.tsv"
+COMMAND_CHARS = 120
 KINDS: tuple[TestKind, ...] = ("bug", "regression")
 SCRIPT = re.compile(r"tests/(bug|regression)/[^/]+\.sh")
 RETIRED = re.compile(r"tests/retired/([^/]+\.sh)\.reason")
@@ -21,6 +23,8 @@ REACHES_SHARE = re.compile(rb"SHARE|/share\b|BASH_SOURCE|\$\{?0")
 
 @dataclass(frozen=True)
 class Test:
+    """A bash script, with all that it needs in order to run on any patch."""
+
     __test__ = False
 
     author: str
@@ -33,18 +37,44 @@ class Test:
     """Equal for tests that must behave alike, whoever wrote them."""
     share: Mapping[str, File] = field(repr=False, compare=False)
     test_changes: Changes = field(repr=False, compare=False)
+    seconds: float | None = None
+    """Its time limit, if not that of any command. The cases that end within it count."""
 
     @property
     def script(self) -> bytes:
         return self.share[self.path].data
 
     @property
+    def given(self) -> bool:
+        """Whether it is the user's or the project's, and so is taken at its word."""
+        return self.author in (USER, PROJECT)
+
+    @property
+    def own_name(self) -> str:
+        """As its author knows it."""
+        return f"{self.kind}/{self.name}"
+
+    @property
     def label(self) -> str:
-        return f"{self.kind or 'test'}/{self.name}"
+        return label(self.author, self.kind, self.name)
+
+    def with_changes(self, test_changes: Changes) -> "Test":
+        key = make_test(self.author, self.kind, self.path, self.share, test_changes).key
+        return replace(self, key=key, test_changes=test_changes)
+
+    @property
+    def text(self) -> bytes:
+        """All that its author wrote for it."""
+        own = (
+            self.share[path].data for path in _reachable(self.path, self.share, self.test_changes)
+        )
+        return b"\n".join([self.script, *own, *(f.data for f in self.test_changes.values() if f)])
 
 
 @dataclass(frozen=True)
 class Suite:
+    """What one author wrote: scripts, their files, and changes to the repository's tests."""
+
     author: str
     tests: tuple[Test, ...] = ()
     share: Mapping[str, File] = field(default_factory=dict, repr=False)
@@ -62,6 +92,14 @@ class Suite:
             if (match := RETIRED.fullmatch(path))
         }
 
+    @property
+    def set_aside(self) -> dict[str, str]:
+        """The project's cases that the author says assert the bug, each with the reason."""
+        file = self.share.get(SET_ASIDE)
+        lines = printable(file.data.decode("utf-8-sig", "replace")).splitlines() if file else []
+        rows = (line.partition("\t") for line in lines)
+        return {case.strip(): why.strip() for case, _, why in rows if case.strip() and why.strip()}
+
 
 def scripts_in(share: Mapping[str, File]) -> str:
     scripts = (file.data for path, file in share.items() if SCRIPT.fullmatch(path))
@@ -76,7 +114,9 @@ def make_test(
     inputs["script"] = File(PLAIN, share[path].data)
     inputs |= {f"share/{name}": share[name] for name in _reachable(path, share, test_changes)}
     name = printable(PurePosixPath(path).name)
-    return Test(author, kind, name, path, digest(inputs), share, test_changes)
+    # A model's script with the same text as a given command is run more strictly.
+    key = digest(inputs) + "g" * (author in (USER, PROJECT))
+    return Test(author, kind, name, path, key, share, test_changes)
 
 
 def _reachable(script: str, share: Mapping[str, File], test_changes: Changes) -> set[str]:
@@ -124,10 +164,14 @@ def build_suite(author: str, share: Mapping[str, File], test_changes: Changes) -
     return Suite(author, tests, share, test_changes)
 
 
-def user_suite(tests: Sequence[UserTest]) -> Suite:
-    share = {
-        f"tests/{USER}/{USER}-{number}.sh": File(PLAIN, os.fsencode(f"{test.command}\n"))
-        for number, test in enumerate(tests, 1)
-    }
-    made = (make_test(USER, t.kind, path, share, {}) for t, path in zip(tests, share, strict=True))
-    return Suite(USER, tuple(made), share)
+def command_test(
+    author: str, kind: TestKind | None, command: str, test_changes: Changes = {}
+) -> Test:
+    """A command of the user's or the project's."""
+    path = f"tests/{author}/test.sh"
+    test = make_test(
+        author, kind, path, {path: File(PLAIN, os.fsencode(f"{command}\n"))}, test_changes
+    )
+    words = " ".join(printable(command).split())
+    name = words if len(words) <= COMMAND_CHARS else f"{words[: COMMAND_CHARS - 3]}..."
+    return replace(test, name=name)

@@ -23,9 +23,8 @@ from crossfix.repair.report import evidence_of
 from crossfix.research.benchmarks.folder import BenchmarkFolder, TaskResult
 from crossfix.research.report.html import environment
 from crossfix.runs.folder import RunFolder, RunRecord
-from crossfix.runs.matrix import REFEREE_AUTHOR, USER
+from crossfix.runs.matrix import REFEREE_AUTHOR
 from crossfix.runs.selection import Selection
-from crossfix.testing import user_suite
 from crossfix.viewer.authors import Author, Cost
 from crossfix.viewer.diffs import Diff
 from crossfix.viewer.entries import fit
@@ -112,8 +111,7 @@ def _grid(
         for author in authors
         for name, script in author.scripts.items()
     }
-    for test in user_suite(record.task.tests).tests:
-        scripts[USER, test.name] = test.script.decode(errors="replace")
+    scripts |= {(test.author, test.name): test.command for test in matrix.tests if test.command}
     problems = {test.label: test.problem for test in matrix.tests if test.problem}
     ignored = selection.ignored_tests if selection else problems
     return Grid(matrix, columns, ignored, scripts, lambda log: text_of(run, run.path / log))

@@ -21,11 +21,6 @@
     ```bash
     phase done "durations.py, parse_duration: PART.match reads only the first part"
     ```
-  - &regression |
-    The two existing tests guard this function.
-    ```bash
-    echo 'python3 -m unittest -k one_unit -k nonsense' > "$SHARE/tests/regression/existing.sh" && phase done "the existing tests"
-    ```
   - |
     I will add up every part.
     ```bash
@@ -58,7 +53,6 @@
     echo 'python3 -m unittest -k several_units' > "$SHARE/tests/bug/several_units.sh" && phase done "added two tests"
     ```
   - *localize
-  - *regression
   - |
     The whole text must be made of parts, and all of them count.
     ```bash
@@ -82,7 +76,6 @@
     echo "python3 -c 'import durations; assert durations.parse_duration(\"1h30m\") == 5400'" > "$SHARE/tests/bug/example.sh" && phase done "the issue's example"
     ```
   - *localize
-  - *regression
   - |
     I will add the second part when there is one.
     ```bash

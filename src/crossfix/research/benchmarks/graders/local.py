@@ -26,7 +26,7 @@ from crossfix.research.benchmarks.graders import (
 from crossfix.research.benchmarks.predictions import as_bytes
 from crossfix.research.benchmarks.records import TaskRecord
 from crossfix.runs.folder import RunFolder
-from crossfix.testing.junit import read_cases
+from crossfix.testing.cases import reported_cases
 from crossfix.workspace import Workspace, open_workspace
 from crossfix.workspace.changes import Changes, PatchError
 
@@ -101,7 +101,7 @@ async def run_tests(
         result = await session.run(script, limit)
     log = read_beneath(logs, "log", MAX_LOG_BYTES) or b""
     if record.log_format == "junit":
-        passed = {name for name, outcome in read_cases(junit).items() if outcome == "pass"}
+        passed = {name for name, outcome in reported_cases(junit, "").items() if outcome == "pass"}
     elif record.log_format == "exit_code":
         passed = {WHOLE_COMMAND} if result.exit_code == 0 else set()
     else:

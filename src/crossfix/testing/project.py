@@ -1,0 +1,186 @@
+"""The project's own tests, as the starting tree has them, run on a patch within a time budget."""
+
+import asyncio
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from math import ceil
+
+from crossfix.core.concurrency import gather
+from crossfix.languages import find_runners
+from crossfix.languages.base import Runner
+from crossfix.runs.matrix import OWN_TESTS, PROJECT, Coverage
+from crossfix.testing.hunks import changed_files
+from crossfix.testing.judge import Judge
+from crossfix.testing.relevance import by_relevance
+from crossfix.testing.suite import Test, command_test
+from crossfix.testing.verdicts import Baseline, SetAside, Verdict, baseline, verdict
+from crossfix.workspace.changes import Changes, digest
+
+BATCH_BYTES = (40_000, 600_000, 5_000_000)
+"""Of test code in each run of a runner. The first is small, so that most failures come early."""
+MOST_BATCH_FILES = 500
+FIRST_LIMIT = 12
+"""In time budgets. A runner's first batch may have to compile the project, and is not charged."""
+SLOWER = 3
+"""A patch may make tests take this many times their limit before that counts as a hang."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    runner: Runner
+    files: Sequence[str]
+
+    def test(self, seconds: float, test_changes: Changes = {}) -> Test:
+        test = command_test(PROJECT, "regression", self.runner.command(self.files), test_changes)
+        return replace(test, name=OWN_TESTS, seconds=ceil(seconds))
+
+
+@dataclass
+class ProjectResult:
+    """The project's tests on one patch. It ends at the first batch that the patch fails."""
+
+    batches: list[tuple[Batch, Verdict]] = field(default_factory=list)
+    """Those that show anything, most relevant first."""
+    left: int = 0
+
+    @property
+    def verdicts(self) -> list[Verdict]:
+        return [found for _, found in self.batches]
+
+    @property
+    def failure(self) -> Verdict | None:
+        return next((found for found in self.verdicts if found.failed), None)
+
+    @property
+    def coverage(self) -> Coverage:
+        cut = [
+            b
+            for b, v in self.batches
+            if "timeout" in (v.baseline.before.outcome, v.runs[0].outcome)
+        ]
+        return Coverage(
+            commands=list(dict.fromkeys(batch.runner.usage for batch, _ in self.batches)),
+            cases=len(
+                {
+                    case
+                    for v in self.verdicts
+                    for case in v.baseline.cases
+                    if case in v.runs[0].cases
+                }
+            ),
+            files=sum(len(batch.files) for batch, _ in self.batches),
+            cut_short=sum(len(batch.files) for batch in cut),
+            left=self.left,
+            set_aside={case: why for v in self.verdicts for case, why in v.excused.items()},
+        )
+
+
+class ProjectTests:
+    """A neutral author. Cases that fail or flake on the starting tree have no vote."""
+
+    def __init__(self, judge: Judge) -> None:
+        self._judge, self._workspace = judge, judge.workspace
+        self._budget = judge.workspace.config.project.test_seconds
+        self.first_limit = self._budget * FIRST_LIMIT
+        self._orders: dict[str, list[str]] = {}
+
+    @cached_property
+    def runners(self) -> list[Runner]:
+        """Known once the workspace is ready."""
+        return [runner for runner in find_runners(self._workspace.source) if runner.files]
+
+    @cached_property
+    def _stated(self) -> list[Batch]:
+        """`project.test`, whole: for when no runner is found, or none works as it is found."""
+        command = self._workspace.config.project.test
+        if not command:
+            return []
+        return [Batch(Runner(command, command, (), lambda _: command, lambda _: False), ())]
+
+    @cached_property
+    def _texts(self) -> Mapping[str, bytes]:
+        paths = (path for runner in self.runners for path in runner.files)
+        return {path: self._workspace.source.read(path) for path in paths}
+
+    async def exist(self) -> bool:
+        await self._workspace.ready()
+        return bool(self._stated or await asyncio.to_thread(lambda: self.runners))
+
+    async def sample(self) -> list[Baseline]:
+        """Some that the issue points to, on the starting tree, until one of those is valid."""
+        tried: list[Baseline] = []
+        plans = await self._plans({})
+        for batch in [*(batch for plan in plans for batch in plan[:2]), *self._stated]:
+            tried.append(await baseline(self._judge, batch.test(self.first_limit)))
+            if tried[-1].valid:
+                break
+        return tried
+
+    async def run(self, fix: Changes, set_aside: SetAside = {}) -> ProjectResult:
+        result, seconds_left = ProjectResult(), self._budget
+        for plan in await self._plans(fix):
+            start_up: float | None = None
+            for batch in plan:
+                if result.failure or (seconds_left <= 0 and result.batches):
+                    result.left += len(batch.files)
+                    continue
+                limit = self.first_limit if start_up is None else start_up + max(seconds_left, 1)
+                found = await self._try(batch, limit, fix, set_aside)
+                seconds = found.baseline.before.seconds
+                start_up = min(seconds, start_up or seconds)
+                seconds_left -= seconds - start_up
+                if found.valid:
+                    result.batches.append((batch, found))
+                elif found.baseline.outcome == "timeout":
+                    result.left += len(batch.files)
+        for batch in [] if result.batches else self._stated:
+            found = await self._try(batch, self.first_limit, fix, set_aside)
+            result.batches += [(batch, found)] * found.valid
+        if not result.failure:
+            planned = sum(len(batch.files) for plan in await self._plans(fix) for batch in plan)
+            result.left += len(self._texts) - planned
+        return result
+
+    def batches_of(self, paths: Sequence[str]) -> list[Batch]:
+        """For those of the paths, new or not, that a runner can be given."""
+        batches, waiting = [], list(paths)
+        for runner in self.runners:
+            if files := list(filter(runner.takes, waiting))[:MOST_BATCH_FILES]:
+                batches.append(Batch(runner, files))
+                waiting = [path for path in waiting if path not in files]
+        return batches
+
+    async def _try(self, batch: Batch, limit: float, fix: Changes, set_aside: SetAside) -> Verdict:
+        test = batch.test(limit)
+        before, after = await gather(self._judge.run(test, tree) for tree in ({}, fix))
+        if after.outcome == "timeout" and before.outcome != "timeout":
+            test = batch.test(limit * SLOWER if before.seconds * SLOWER > limit else limit)
+        return await verdict(self._judge, test, fix, set_aside)
+
+    async def _plans(self, fix: Changes) -> list[list[Batch]]:
+        """Each runner's batches; first the runner with the most relevant file."""
+        if not await self.exist():
+            return []
+        if (key := digest(fix)) not in self._orders:
+            changed, issue = changed_files(self._workspace.source, fix), self._workspace.task.issue
+            ranked = await asyncio.to_thread(lambda: by_relevance(self._texts, changed, issue))
+            self._orders[key] = ranked
+        place = {path: number for number, path in enumerate(self._orders[key])}
+        runners = sorted(self.runners, key=lambda runner: min(map(place.__getitem__, runner.files)))
+        return [
+            list(self._cut(runner, sorted(runner.files, key=place.__getitem__)))
+            for runner in runners
+        ]
+
+    def _cut(self, runner: Runner, files: list[str]) -> Iterator[Batch]:
+        for most_bytes in BATCH_BYTES:
+            size, taken = 0, 0
+            while taken < min(len(files), MOST_BATCH_FILES) and size < most_bytes:
+                size += len(self._texts[files[taken]])
+                taken += 1
+            if taken:
+                # It runs whole, and one order lets patches share the starting tree's result.
+                whole = most_bytes == BATCH_BYTES[0]
+                yield Batch(runner, sorted(files[:taken]) if whole else files[:taken])
+            files = files[taken:]

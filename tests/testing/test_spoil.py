@@ -1,0 +1,93 @@
+"""Spoiled code crashes when it is called; its control does the same as before."""
+
+import subprocess
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from crossfix.languages.spoil import functions, spoil
+from crossfix.testing.cases import is_named
+from crossfix.testing.hunks import ChangedFile
+from crossfix.workspace.changes import PLAIN, File
+from tests import needs
+
+PROGRAMS = {
+    "a.py": ('python3 a.py', '\ufeff"""Doc."""\r\nfrom __future__ import annotations\r\nclass A:\r\n\tdef f(self):\r\n\t\t"""Doc."""\r\n\t\t# why\r\n\t\tif 1: return g()\r\ndef g(): return 7\r\nprint(A().f())\r\n'),
+    "a.js": ("node a.js", '#!/usr/bin/env node\n"use strict";\nclass B {}\nclass A extends B { constructor() { super() } f() { "use strict"; return (() => 7)() } e() {} }\nconsole.log(new A().f())\n'),
+    "a.sh": ("bash a.sh", "#!/bin/bash\nf() { echo 7; }\nf\n"),
+    "a.c": ("cc -std=c89 -Wall -Wextra -Werror -Wdeclaration-after-statement a.c && ./a.out", '#include <stdio.h>\nstatic int *f(void) {\n  static int x = 7;\n  return &x;\n}\nint main(void) { printf("%d\\n", *f()); return 0; }\n'),
+    "a.cpp": ("c++ -Wall -Werror a.cpp && ./a.out", '#include <cstdio>\nconstexpr int g() { return 7; }\nstruct A { A() : x(g()) {} int x; };\nint main() { std::printf("%d\\n", A().x); }\n'),
+    "a.go": ("go run a.go", 'package main\nimport "fmt"\nfunc e() {}\nfunc main() {\n\t// why\n\tfmt.Println(func() int { return 7 }())\n}\n'),
+    "a.rs": ("rustc -D warnings a.rs && ./a", 'const fn f() -> i32 { #![allow(unused)] -(-7) }\nfn main() {\n    println!("{}", f());\n}\n'),
+    "A.java": ("java A.java", "class A {\n  A() { this(7); }\n  A(int x) {\n    super();\n    System.out.println(x);\n  }\n  public static void main(String[] a) { new A(); }\n}\n"),
+}  # fmt: skip
+QUICK = ("a.py", "a.js", "a.sh", "a.c")
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(
+            name,
+            marks=[
+                needs.program(run.split()[0]),
+                *[needs.heavy("a compiler")] * (name not in QUICK),
+            ],
+        )
+        for name, (run, _) in PROGRAMS.items()
+    ],
+)
+def test_only_the_armed_version_crashes(name, tmp_path):
+    command, source = PROGRAMS[name]
+    data, results = source.encode(), []
+    for armed in (False, True):
+        spoiled = spoil(name, data, functions(name, data), on_load=not armed, armed=armed)
+        (tmp_path / name).write_bytes(spoiled)
+        results.append(subprocess.run(command, shell=True, cwd=tmp_path, capture_output=True))
+    assert (results[0].returncode, results[0].stdout) == (0, b"7\n"), results[0].stderr
+    assert (results[1].returncode != 0, results[1].stdout) == (True, b"")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "names", "outside"),
+    [
+        ("return 1", "return 2", [("f", "A")], False),
+        ("        x = 0\n", "", [("f", "A")], False),
+        ("LIMIT = 3", "LIMIT = 4", [], True),
+        ("LIMIT = 3\n", "# why\nLIMIT = 3\n", [], True),
+        ("return 1\n", "return 1\n\n\n# why\ndef g():\n    pass\n", [("g",)], False),
+    ],
+)
+def test_the_functions_that_a_change_lies_in(old, new, names, outside):
+    source = "LIMIT = 3\nclass A:\n    def f(self):\n        x = 0\n        return 1\n"
+    changed = ChangedFile("a.py", source.encode(), File(PLAIN, source.replace(old, new).encode()))
+    assert [function.names for function in changed.changed_functions] == names
+    assert changed.changed_outside_functions == outside
+
+
+texts = st.lists(st.sampled_from([b"a\n", b"b\n", b"c\r\n", b"d\n"]), max_size=12).map(b"".join)
+
+
+@given(texts, texts)
+def test_undoing_every_hunk_gives_the_original(before, after):
+    data = after
+    for hunk in reversed(ChangedFile("a", before, File(PLAIN, after)).hunks):
+        data = ChangedFile("a", before, File(PLAIN, data)).without(hunk).data
+    assert data == before
+
+
+@pytest.mark.parametrize(
+    ("case", "given", "expected"),
+    [
+        ("tests/test_a.py::T::test_x[1-b]", "tests/test_a.py::T::test_x", True),
+        ("tests/test_a.py::T::test_x[1]", "test_x[2]", False),
+        ("tests.test_a.T.test_x", "test_x (tests.test_a.T)", True),
+        ("tests.test_a.T.test_x", "test_x (tests.test_a.T.test_x)", True),
+        ("tests.test_a.T.test_x", "tests/test_a.py", False),
+        ("tests.test_a.T.test_x", "Other.test_x", False),
+        ("tests.test_a.T.test_x", "*", False),
+    ],
+)
+def test_a_case_is_set_aside_by_its_own_name_only(case, given, expected):
+    assert is_named(case, given) == expected
