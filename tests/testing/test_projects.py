@@ -101,10 +101,15 @@ async def test_each_tree_is_built_before_it_is_tested(fix, tmp_path):
     assert (run.read().winner, missing(run)) == ("02", "")
 
 
+@pytest.fixture
+def users_server():
+    with socket.create_server(("127.0.0.1", 0)) as listening:
+        yield listening
+
+
 @needs.program("redis-server")
-def test_tests_that_need_a_service(crossfix, server, tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+def test_tests_that_need_a_service(crossfix, server, users_server, tmp_path):
+    port = users_server.getsockname()[1]
     connect = f"import socket\nsocket.create_connection(('127.0.0.1', {port})).close()\n"
     files = PROJECT | {
         "tests/test_mean.py": connect

@@ -95,7 +95,7 @@ class Gates:
         log = "." if quiet else self._log(result.before, among)
         output = self.context.judge.output(result.before)
         cause = (
-            await self.context.workspace.diagnose(output, result.before.exit_code)
+            await self.context.workspace.diagnose(output, result.before.exit_code, for_model=True)
             if result.failed
             else None
         )

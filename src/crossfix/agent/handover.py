@@ -160,7 +160,7 @@ class Handover:
         return Situation(
             findings=findings,
             patch=patch,
-            changed=some([*proposal.fix, *proposal.tests], 30),
+            changed=some(list({**proposal.fix, **proposal.tests}), 30),
             test_files=some(list(proposal.tests)),
             shared=some(list(work.suite.share), 30),
         )

@@ -10,7 +10,7 @@ from crossfix.core.text import elide
 from crossfix.testing import Baseline, Examiner, baseline
 
 NOT_FOUND = (126, 127)
-MODEL_CHARS, USER_CHARS = 3000, 800
+MODEL_CHARS, SHOWN_LINES, LINE_CHARS = 3000, 14, 200
 REGARDLESS = "To go on regardless, add --set preflight=false"
 Notify = Callable[[str], None]
 
@@ -54,7 +54,7 @@ async def _try_command(examiner: Examiner, result: Baseline, notify: Notify) -> 
             "If it is only slow, raise --command-timeout."
         )
     else:
-        notify(f"`{command}` fails now:\n{excerpt(output, USER_CHARS) or '(no output)'}")
+        notify(f"`{command}` fails now:\n{_last_lines(output)}")
     if examiner.judge.workspace.config.preflight and (
         cause := await sandbox_cause(examiner, result)
     ):
@@ -62,6 +62,13 @@ async def _try_command(examiner: Examiner, result: Baseline, notify: Notify) -> 
             f"`{command}` cannot be run in the sandbox: {cause.rstrip('.')}. {REGARDLESS}"
         )
     return f"Now `{command}` fails with:\n{elide(output, MODEL_CHARS) or '(no output)'}"
+
+
+def _last_lines(output: str) -> str:
+    """Without the heading of a Python traceback, which would read as a crash of crossfix's."""
+    lines = excerpt(output, MODEL_CHARS).splitlines()
+    said = [line for line in lines if line.strip() and not line.startswith("Traceback (most")]
+    return "\n".join(f"  | {line[:LINE_CHARS]}" for line in said[-SHOWN_LINES:] or ["(no output)"])
 
 
 async def _try_project(examiner: Examiner, notify: Notify) -> None:
