@@ -3,6 +3,7 @@
 import re
 import shlex
 import socket
+import sys
 
 import pytest
 import yaml
@@ -18,6 +19,8 @@ TRACKED = {
     "app/__init__.py": "",
     "app/relative.py": "from . import local",
     "app/settings.py": "import os\nif os.path.exists('.env'): os.environ['API_KEY'] = 'x'\nos.environ['API_KEY']",
+    "app/quotes.py": "message = 'file .env not found'; 1 / 0",
+    "app/logs.py": "def test():\n    print('OSError: no such file: .env')\n    assert 1 == 2",
     "web/a.js": "require('./local')",
 }
 WITHHELD = {
@@ -141,6 +144,9 @@ async def test_an_ordinary_failure_is_not_blamed_on_the_sandbox(workspace, proje
         """node -e 'require("./web/nothing")'""",
         "no-such-tool-anywhere",
         "echo 'Warning: .env not found'; python3 -c 'assert 1 == 2'",
+        "echo 'could not find .env'; python3 -c 'assert 1 == 2'",
+        "python3 app/quotes.py",
+        f"{sys.executable} -m pytest -q app/logs.py",
         "echo 'loaded .env and secrets.py'; false",
         "echo \"AssertionError: 'Connection refused to localhost:6379' != 'refused'\"; false",
         f"echo 'not found: / {'x/' * 3000} \\0 ~nobody/a'; false",

@@ -77,7 +77,10 @@ def survey(config: SandboxConfig, repo: Path, generated: Path) -> HostView:
     ]
     items = _with_aliases(items, repo.resolve(), search_path)
     cached = (*caches.readonly, *caches.folders, *caches.build_folders, *caches.homes)
-    prefixes = {*tools.paths, *extras, *cached, *caches.environments, Path("/usr/local")}
+    installed = (
+        path for path in tools.paths if not (is_system(path) and path.name.endswith("bin"))
+    )
+    prefixes = {*installed, *extras, *cached, *caches.environments, Path("/usr/local")}
     hidden = [
         *_checkouts([*tools.plain_folders, Path("/usr/src"), Path("/usr/local/src")]),
         *Path("/etc").glob("java*/management/*.password"),

@@ -6,7 +6,6 @@ Nothing gets in for want of a match here: this only takes out of what would othe
 import os
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from pathlib import Path
 
 from crossfix.core.files import read_beneath
@@ -15,7 +14,7 @@ from crossfix.languages.artifacts import ECOSYSTEMS, words
 MAX_READ_BYTES = 2**20
 SECRET_FOLDER = re.compile(
     r"\.(ssh|aws|gnupg|kube|docker|azure|terraform|idea|vscode|claude|cursor)"
-    r"|[._]?(secrets?|credentials?|creds)",
+    r"|(.*[._-])?(secrets?|credentials?|creds)",
     re.IGNORECASE,
 )
 ENV_FILE = re.compile(r"\.env(rc)?([._~-](?!example|sample|template|dist).*)?|.+\.env|\.dev\.vars")
@@ -132,13 +131,12 @@ def clone_stand_ins(git_folder: Path) -> dict[Path, bytes]:
 
 
 def _matches(folder: Path, field: str) -> Iterator[Path]:
-    with suppress(OSError):
-        names = set(os.listdir(folder))
-        for pattern in words(field):
-            if (head := pattern.partition("/")[0]) in names or "*" in head:  # Globs are slow.
-                # A package may be called `credentials`.
-                any_kind = field != "credentials" or pattern.endswith("/")
-                yield from (path for path in folder.glob(pattern) if any_kind or path.is_file())
+    for pattern in words(field):
+        head = pattern.partition("/")[0]
+        if "*" in head or os.access(f"{folder}/{head}", os.F_OK):  # Far quicker than a glob.
+            # A package may be called `credentials`.
+            any_kind = field != "credentials" or pattern.endswith("/")
+            yield from (path for path in folder.glob(pattern) if any_kind or path.is_file())
 
 
 def _without_values(script: bytes) -> bytes:

@@ -51,7 +51,9 @@ class Toolchains:
         for listing in Path("/etc/ld.so.conf.d").glob("*.conf"):
             libraries += read_head(listing).decode(errors="replace").split()
         for folder in _usable(libraries):
-            if not self._in_checkout(folder):
+            if not (is_system(folder.resolve()) and is_system(folder)) and not self._in_checkout(
+                folder
+            ):
                 self._show(folder)
         for name in (".venv", "venv"):  # `uv run` and the like use it without activation.
             self.add_interpreter_of(self._repo / name)

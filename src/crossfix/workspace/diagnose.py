@@ -44,6 +44,10 @@ NO_ERROR = re.compile(
     r"(?i)warn|skip|\bxfail|\bdebug\b[^/]|\binfo\b[^/]|ignoring|falling back|using default"
     r"|^[>\s]*(#|//|raise\b|throw\b|except\b|with\b|\"\"\")|assert(ion)?(error)?\b"
 )
+ASSERTION = re.compile(r"(?m)Assertion(Failed)?Error|^E +assert |assertion .{0,99}failed|expect\(")
+EXCEPTION = re.compile(r"(Error|Exception)\b")
+"""Where an assertion failed, the program went on after whatever else it printed."""
+CAPTURED = re.compile(r"(?m)^-+ Captured .*\n(?:(?![_=]{3}).*\n)*")
 REFUSED = re.compile(r"(?i)connection.?refused|ECONNREFUSED|connect call failed|n.t connect to")
 OFFLINE = re.compile(
     r"(?i)failure in name resolution|network is unreachable|EAI_AGAIN|ENETUNREACH|ENOTCACHED"
@@ -113,9 +117,26 @@ class Diagnosis:
         return elide(printable(self.output), MAX_OUTPUT_CHARS)
 
     def _lines(self, sign: re.Pattern[str]) -> list[str]:
-        lines = dict.fromkeys(line[:MAX_LINE_CHARS] for line in self._text.splitlines())
-        errors = [line for line in lines if sign.search(line) and not _is_remark(line)]
-        return errors[-MAX_LINES:]
+        return [line for line in self._complaints if sign.search(line)][-MAX_LINES:]
+
+    @cached_property
+    def _complaints(self) -> list[str]:
+        """The lines that may say why it failed: no quoted source, and no passing remark."""
+        asserted = ASSERTION.search(self._text)
+        text = CAPTURED.sub("", self._text) if asserted else self._text
+        source = {line.strip() for code in self._named_code for line in code.splitlines()}
+        return [
+            line
+            for line in dict.fromkeys(line[:MAX_LINE_CHARS] for line in text.splitlines())
+            if line.lstrip(">0123456789| ").strip() not in source
+            # Words in paths say nothing of a line's kind.
+            and not NO_ERROR.search(" ".join(word for word in line.split(" ") if "/" not in word))
+            and (not asserted or EXCEPTION.search(line))
+        ]
+
+    @cached_property
+    def _named_code(self) -> list[str]:
+        return [os.fsdecode(read_head(self.base / path)) for path in self._named_files]
 
     @cached_property
     def _named_files(self) -> list[str]:
@@ -283,8 +304,7 @@ class Diagnosis:
             return None
         ports = _numbers(lines, r"(?:[:=]|port |', )")
         if not ports:  # Python's own error has none, so the code must tell.
-            code = (os.fsdecode(read_head(self.base / path)) for path in self._named_files)
-            ports = _numbers([self._text, *code], r"(?<!\.py:)(?<!line )\b")
+            ports = _numbers([self._text, *self._named_code], r"(?<!\.py:)(?<!line )\b")
         services, listening = self.config.project.services, served()
         private = self.backend != "none"
         for port in ports:
@@ -307,11 +327,6 @@ class Diagnosis:
             "the sandbox has no network: fetch what the tests need in your own shell first, "
             "or add --set sandbox.network=true"
         )
-
-
-def _is_remark(line: str) -> bool:
-    """A warning, an assertion or a line of source. Words in paths say nothing of that."""
-    return bool(NO_ERROR.search(re.sub(r"\S*/\S*", "", line)))
 
 
 def _numbers(texts: Iterable[str], before: str) -> list[int]:

@@ -149,15 +149,12 @@ class Admission:
 
     def _place_of(self, folder: str) -> Place:
         """`dist/*` is a build's folder too, though its `.gitkeep` is tracked."""
+        if not folder or not self._tracked.children.get(folder, set()) <= PLACEHOLDERS:
+            return "loose"
         if any(map(SECRET_FOLDER.fullmatch, folder.split("/"))):
-            return "loose" if self._has_code(folder) else "secret"
-        if folder and self._tracked.children.get(folder, set()) <= PLACEHOLDERS:
-            built = self._is(folder, "outputs") or self._is(folder, "dependencies")
-            return "output" if built else "loose"
-        return "loose"
-
-    def _has_code(self, folder: str) -> bool:
-        return any(map(CODE.fullmatch, self._tracked.children.get(folder, ())))
+            return "secret"
+        built = self._is(folder, "outputs") or self._is(folder, "dependencies")
+        return "output" if built else "loose"
 
     def _is(self, path: str, field: str) -> bool:
         folder, _, name = path.rpartition("/")
@@ -282,7 +279,7 @@ class Admission:
 
     def _is_secret(self, path: str, place: Place, values: set[bytes], *, new_stem: bool) -> bool:
         """`new_stem` is whether no tracked file may be its source."""
-        *folders, name = path.split("/")
+        name = _name(path)
         if SECRET_FILE.fullmatch(name) or safe_settings(self._top / path) is not None:
             return True
         if b"\0" in read_head(self._top / path, 1024):
@@ -290,6 +287,9 @@ class Admission:
         data = read_head(self._top / path, MAX_SEARCHED_BYTES if values else MAX_SCREENED_BYTES)
         if any(value in data for value in values):
             return True
+        folders = (
+            each.name for each in Path(path).parents if str(each) not in self._tracked.children
+        )
         suspect = new_stem and any(map(SECRET_FOLDER.fullmatch, (*folders, _stem(name))))
         is_code = CODE.fullmatch(name) or PROSE.fullmatch(name)
         if suspect and not is_code:
