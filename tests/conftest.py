@@ -2,11 +2,13 @@ import json
 import os
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
 
 from crossfix import repair
+from crossfix.cli.main import main
 from crossfix.config import Layer, load_config
 from crossfix.core.task import Task
 from crossfix.runs.folder import RunFolder
@@ -54,6 +56,23 @@ def crossfix():
         assert "Traceback (most recent call last)" not in done.stderr, done.stderr
         done.json = json.loads(done.stdout) if "--json" in args and done.stdout else None
         return done
+
+    return run
+
+
+@pytest.fixture
+def in_process(monkeypatch, capsys):
+    """As the fixture `crossfix`, without the cost of starting Python."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["crossfix", *map(str, arguments)])
+        with pytest.raises(SystemExit) as exit:
+            main()
+        stdout, stderr = capsys.readouterr()
+        printed = json.loads(stdout) if "--json" in arguments and stdout else None
+        return SimpleNamespace(
+            returncode=exit.value.code, stdout=stdout, stderr=stderr, json=printed
+        )
 
     return run
 

@@ -22,10 +22,10 @@ from pydantic import Field
 
 from crossfix.config import Layer, load_config, merge, read_yaml
 from crossfix.core.errors import InfrastructureError, InputError
-from crossfix.core.events import Replied
 from crossfix.core.files import write_atomically
 from crossfix.core.messages import Usage
 from crossfix.runs.folder import CandidateFolder, RunFolder
+from crossfix.runs.turns import steps_of, usage_of
 from crossfix.viewer import atif
 from crossfix.viewer.export import WINNER, conversations
 
@@ -36,6 +36,7 @@ PACKAGE = Path(__file__).parent.parent
 class CrossfixOptions(AgentOptions):  # type: ignore[misc]
     k: int | None = Field(None, ge=1, description="The most candidates to run.")
     preset: str | None = Field(None, description="default or paper.")
+    sandbox: str | None = Field(None, description="bubblewrap, or none: the container alone.")
     config: str | None = Field(None, description="A crossfix settings file on this machine.")
     repo: str = Field(".", description="The repository; by default the task's working folder.")
     command: str | None = Field(None, description="A crossfix that is in the image already.")
@@ -69,8 +70,14 @@ class CrossfixAgent(BaseAgent):  # type: ignore[misc]
         url = options.base_url or self._get_env("CROSSFIX_BASE_URL")
         model = _given(name=self.model_name, base_url=url)
         from_file = read_yaml(Path(options.config)) if options.config else {}
+        kind = options.sandbox or (from_file.get("sandbox") or {}).get("kind")
+        if not kind and self._get_env("CROSSFIX_API_KEY"):
+            raise InputError(
+                "the model's commands could read CROSSFIX_API_KEY in the task's container: pass "
+                "--ak sandbox=bubblewrap to prevent that, or --ak sandbox=none to accept it"
+            )
         # The container is the sandbox; few allow another inside them.
-        values = merge({"sandbox": {"kind": "none"}}, from_file)
+        values = merge(from_file, {"sandbox": {"kind": kind or "none"}})
         values = merge(values, _given(k=options.k, preset=options.preset, model=model))
         config = load_config(values.get("preset", "default"), [Layer("agent options", values)])
         if not config.model.base_url:
@@ -102,7 +109,8 @@ class CrossfixAgent(BaseAgent):  # type: ignore[misc]
             raise InfrastructureError(f"crossfix did not finish: {said.stdout}")
         # Harbor grades the container, so the best patch goes in even if it is not verified.
         if status != "no_patch":
-            await _run(environment, shlex.join([program, "apply", f"{logs}/run"]))
+            apply = [program, "apply", f"{logs}/run", "--repo", self.options.repo]
+            await _run(environment, shlex.join(apply))
 
     def populate_context_post_run(self, context: AgentContext) -> None:
         """From the events, which are there after a timeout too."""
@@ -124,7 +132,7 @@ def _given(**values: Any) -> dict[str, Any]:
 
 
 def _usage(candidate: CandidateFolder) -> Usage:
-    return sum((one.reply.usage for one in candidate.events() if isinstance(one, Replied)), Usage())
+    return usage_of(steps_of(candidate.events()))
 
 
 def _pack(folder: Path) -> None:
