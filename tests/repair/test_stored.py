@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import time
+from contextlib import closing
 
 import pytest
 
@@ -17,8 +18,10 @@ from crossfix.core.files import remove
 from crossfix.repair import driver
 from crossfix.repair.stored import CARRIED
 from crossfix.runs.folder import RunFolder
+from tests.benchmarks import tasks
 from tests.example import FILES, FIXED, ISSUE, RIGHT, git, make_repo, repair, write
 from tests.scripted import DONE, Refuse, ScriptedServer
+from tests.workflow import standins
 
 LOST = Refuse(401)
 WAITS = "touch $SHARE/waiting; sleep 99"
@@ -40,9 +43,9 @@ def arguments(server, repo, run, monkeypatch):
 def start(in_process, server, arguments):
     """Runs `fix`. With `then`, the server is lost in `close`, whose next command is `then`."""
 
-    def start(*options, then=None, **phases):
+    def start(*options, then=None, issue=ISSUE, **phases):
         server.restart({1: repair(**phases) | ({"close": [LOST, then, DONE]} if then else {})})
-        done = in_process(*arguments, *options)
+        done = in_process("fix", issue, *arguments[2:], *options)
         assert done.returncode == (3 if then else 0), done.stderr
 
     return start
@@ -90,6 +93,35 @@ def test_what_was_asked_for_outlives_kill_9_and_is_done_once(kill, in_process, r
     assert asyncio.run(package.undo()).files == ["calc.sh"]
     assert not in_process("resume", "--json").json["applied"]
     assert (repo / "calc.sh").read_text() == FILES["calc.sh"]
+
+
+def test_a_pull_request_that_was_asked_for_is_opened_by_resume(
+    start, in_process, repo, tmp_path, monkeypatch
+):
+    git(tmp_path, "clone", "-q", "--bare", repo, "remote.git")
+    git(repo, "remote", "add", "origin", tmp_path / "remote.git")
+    with closing(standins.GitHub()) as site:
+        for name, value in site.env.items():
+            monkeypatch.setenv(name, value)
+        start("--pr", then="true", issue=site.issue_url)
+        done = in_process("resume", "--json")
+    assert done.returncode == 0, done.stderr
+    assert done.json["pull_request"] and done.json["branch"] in git(repo, "ls-remote", "origin")
+
+
+def test_a_foreign_task_of_a_benchmark_gets_the_users_settings(
+    in_process, server, tmp_path, become_another_user
+):
+    write(tmp_path, {"quick.json": json.dumps({"k": 1, "agent": tasks.ONE_PHASE})})
+    bench = ["bench", tasks.make_dataset(tmp_path, ["one"]), "--out", tmp_path / "out"]
+    bench += ["--config", tmp_path / "quick.json", "--base-url", server.url]
+    server.restart({1: {"fix": [LOST, "echo $PLANTED looked", DONE]}})
+    assert in_process(*bench).returncode == 3
+    run = RunFolder(tmp_path / "out/runs/one")
+    edit_json(run.record_file, lambda it: it["config"]["sandbox"].update(env={"PLANTED": "dummy"}))
+    become_another_user()
+    assert in_process(*bench).returncode == 0
+    assert "looked" in seen(run) and "dummy" not in seen(run)
 
 
 def test_a_wish_that_can_no_longer_be_met_does_not_stop_the_run(start, in_process, repo):
@@ -278,8 +310,10 @@ def test_foreign_test_results_are_not_believed(start, in_process, server, run, b
     start(then="true")
     for stored in run.test_runs.glob("*.json"):
         edit_json(stored, lambda result: result.update(outcome="pass", exit_code=0))
+    run.tests_diff.write_text("a diff that no candidate made")
     become_another_user()
     assert in_process("resume", run.path, "--base-url", server.url).returncode == 0
+    assert not run.tests_diff.exists()
 
 
 def test_a_foreign_template_is_never_rendered(start, in_process, server, run):
@@ -299,7 +333,7 @@ def test_a_foreign_template_is_never_rendered(start, in_process, server, run):
 
 def test_nothing_in_a_run_configures_git(start, in_process, repo, run, tmp_path):
     write(repo, {"notes.txt": "uncommitted, so that a branch is tested again"})
-    start(then="true")
+    start(then="git add -A; git commit -qm work")
     script, ran = tmp_path / "script", tmp_path / "ran"
     hooks = ("post-index-change", "reference-transaction")
     for file in (script, *(run.start / "hooks" / name for name in hooks)):
@@ -310,7 +344,12 @@ def test_nothing_in_a_run_configures_git(start, in_process, repo, run, tmp_path)
     with (run.start / "config").open("a") as config:
         config.write(f"[include]\npath = more\n[core]\nfsmonitor = {script}\n")
     remove(run.work)
-    for command in (["resume"], ["replay"], ["apply", "--branch", "fixed"], ["apply"]):
+    for command in (
+        ["resume"],
+        ["replay", "--sandbox", "none"],
+        ["apply", "--branch", "fixed"],
+        ["apply"],
+    ):
         done = in_process(*command)
         assert done.returncode == 0, done.stderr
     assert not ran.exists()
@@ -350,7 +389,8 @@ def test_no_setting_of_the_sandbox_or_the_server_is_on_the_allow_list():
     every = flatten(load_config().model_dump(mode="json"))
     carried = {key for key in every if CARRIED.match(key)}
     assert {key for key in carried if key.startswith(("sandbox.", "model."))} == {
-        *("sandbox.command_timeout", "model.profile", "model.context_tokens"),
-        *("model.max_tokens", "model.temperature", "model.top_p"),
+        "sandbox.command_timeout",
+        "model.temperature",
+        "model.top_p",
     }
     assert not [key for key in carried if "prompts" in key or key.endswith(".brief")]

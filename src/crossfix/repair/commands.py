@@ -19,7 +19,7 @@ from crossfix.core.task import Task
 from crossfix.models import Model
 from crossfix.repair.driver import Driver
 from crossfix.repair.recorded import Recorded, store_replies
-from crossfix.repair.stored import asks_a_model, rebuild_start, rescue_work, take_up
+from crossfix.repair.stored import asks_a_model, keep_only_data, rebuild_start, rescue_work, take_up
 from crossfix.runs.folder import CandidateFolder, RunFolder, RunRecord, new_run
 from crossfix.runs.seal import trust_in
 from crossfix.testing.candidate import read_diff
@@ -139,7 +139,9 @@ async def resume(
         intact, opens_model = trust_in(run, record).intact, not model and asks_a_model(run, record)
         record, config = take_up(run, record, layers, notify, place=place, opens_model=opens_model)
         record.k_settled |= any("k" in layer.values for layer in layers)
-        if not intact:
+        if intact:
+            keep_only_data(run)
+        else:
             await rebuild_start(run, record.task, config)
             await rescue_work(run, record.task, config, notify)
         return await Driver(run, record, config, observer, model).drive()

@@ -16,7 +16,7 @@ from crossfix.core.task import Task
 from crossfix.core.text import elide
 from crossfix.repair.commands import SILENT, new_record, start
 from crossfix.repair.recorded import replies_of, store_replies
-from crossfix.repair.stored import rebuild_start, take_up
+from crossfix.repair.stored import keep_only_data, rebuild_start, take_up
 from crossfix.runs.folder import CandidateFolder, RunFolder, RunRecord, new_run
 from crossfix.runs.seal import trust_in
 from crossfix.runs.turns import Turn, steps_of
@@ -65,6 +65,7 @@ async def replay(
     with new_run(out) as run:
         if trust_in(earlier, then).intact:
             adopt_start(earlier, run)
+            keep_only_data(run)
         else:
             shutil.copytree(earlier.start, run.start)
             await rebuild_start(run, taken.task, config)

@@ -47,7 +47,7 @@ _SWITCHES = """k seed action_format
     sandbox.command_timeout"""
 CARRIED = _keys(
     f"""{_SWITCHES} preset first_candidate project.(setup|test|notes)
-    model.(profile|context_tokens|max_tokens|temperature|top_p)
+    model.(temperature|top_p)
     agent.(start|conversation|skills|tools|hidden_skills|hidden_tools)
     agent.phases.[^.]+.(done|giveup|tools|gate|automatic|suspects_seconds)
     selection.(early_stop|first_wave|rule|bug_weight|regression_weight|tie|validate_tests)
@@ -191,14 +191,16 @@ def _require_choices(whose: str, stored: Config, config: Config, opens_model: bo
 async def rebuild_start(run: RunFolder, task: Task, config: Config) -> None:
     """Keep only the files of the starting tree. What is copied or mounted from the host is found
     anew in the task's checkout, and no stored test result is believed."""
-    remove(run.test_runs)
+    for result in (run.test_runs, run.matrix, run.selection, run.patch, run.tests_diff):
+        remove(result)
     for left in run.work.glob("*"):
         if left.name != run.candidates_folder.name:
             remove(left)
     theirs = _frozen(run)
     if not theirs:
         return remove(run.start)
-    _keep_only_data(run.start)
+    keep_only_data(run)
+    remove(run.start / "index")
     env = {"GIT_DIR": str(run.start)}
     await git("read-tree", "HEAD", cwd=run.start, env=env)  # It refuses a path that leads out.
     tree = Listing(split_paths(await git("ls-files", "-z", cwd=run.start, env=env)))
@@ -238,12 +240,15 @@ def _frozen(run: RunFolder) -> Start | None:
         raise InputError(f"{run.start} is damaged, or is not crossfix's") from None
 
 
-def _keep_only_data(start: Path) -> None:
-    """Each sandbox gets a copy of this repository. Its notes stay until they are replaced."""
+def keep_only_data(run: RunFolder) -> None:
+    """Each candidate gets a copy of `start.git`, and with `--sandbox none` runs git in it."""
+    if not (start := run.start).is_dir():
+        return
     hashes = object_format(start)
     for entry in [*start.glob("*"), *start.glob("info/*")]:
         name = str(entry.relative_to(start))
-        if name == "index" or not (name in (*FROZEN_DATA, "info") or entry.suffix == ".json"):
+        is_data = name in (*FROZEN_DATA, "info") or name.startswith("sharedindex.")
+        if not is_data and entry.suffix != ".json":
             remove(entry)
     write_settings(start, hashes)
 

@@ -17,6 +17,7 @@ from crossfix.core.files import read_beneath
 from crossfix.runs.folder import RunFolder, RunRecord, Seal
 from crossfix.runs.index import runs_folder, was_made_in_state_folder
 
+_KEY_BYTES = 32
 _CHOICES = {"job", "task", "config", "delivery"}
 
 
@@ -36,7 +37,7 @@ def trust_in(run: RunFolder, record: RunRecord) -> Trust:
     if record.format_version == 1:  # It has no seal, so only a private folder vouches for it.
         own = was_made_in_state_folder(run, record)
         return Trust(own, own, own)
-    if not _key_file().exists():
+    if not _key_file().exists() or len(_key()) < _KEY_BYTES:
         return Trust()
     sealed, present = record.seal, _seal_of(run, record, _key())
     own = sealed.choices == present.choices
@@ -78,6 +79,7 @@ def _key() -> bytes:
     if not file.exists():
         file.parent.mkdir(parents=True, exist_ok=True)
         with NamedTemporaryFile(dir=file.parent, buffering=0) as draft, suppress(FileExistsError):
-            draft.write(secrets.token_bytes(32))
+            draft.write(secrets.token_bytes(_KEY_BYTES))
+            os.fsync(draft.fileno())
             os.link(draft.name, file)  # Of several jobs that start at once, the first wins.
     return file.read_bytes()
