@@ -38,7 +38,9 @@ def subfolder(folder):
 
 
 def with_submodule(folder):
-    repo = make_repo(folder / "r", FILES | {"tests/sub.sh": FILES["tests/sub.sh"] + "cat lib/a\n"})
+    repo = make_repo(
+        folder / "r", FILES | {"tests/sub.sh": "cat lib/a || exit\n" + FILES["tests/sub.sh"]}
+    )
     git(repo, "submodule", "add", "-q", make_repo(folder / "lib", {"a": "a\n"}), "lib")
     git(repo, "commit", "-qm", "lib")
     return repo
@@ -50,7 +52,8 @@ def with_lfs_and_symlinks(folder):
         "a.bin": LFS_POINTER,
         "b.bin": LFS_POINTER,
     }
-    check = "grep -q sha256 a.bin && grep -q content b.bin && cat link && [ -L broken ]\n"
+    check = "grep -q sha256 a.bin && grep -q content b.bin && cat link && [ -L broken ] || exit\n"
+    check += FILES["tests/sub.sh"]
     repo = make_repo(folder / "r", FILES | files | {"tests/sub.sh": check}, commit=False)
     (repo / "link").symlink_to("calc.sh")
     (repo / "broken").symlink_to("/nowhere")
