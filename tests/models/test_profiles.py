@@ -34,6 +34,8 @@ NAMES = {
     "gpt-4.1": "gpt-4",
     "gpt-5.4": "gpt",
     "HuggingFaceTB/SmolLM2-135M-Instruct": "smollm2",
+    "HuggingFaceTB/SmolLM3-3B": "smollm3",
+    "SmolLM2-1.7B-Q4_0": "generic",
     "my-local": "generic",
 }
 

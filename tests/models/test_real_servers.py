@@ -1,11 +1,15 @@
 """The client against real engines, serving SmolLM2. crossfix fetches llama.cpp itself."""
 
+import os
+
 import pytest
 
 from crossfix.actions import FORMATS, Action
 from crossfix.config.model import ModelConfig
 from crossfix.core.errors import ContextOverflow
 from crossfix.models import open_model
+from crossfix.models.serving import llama
+from crossfix.models.serving.machine import cpu_flags, inspect_machine
 from tests import needs
 from tests.models import smollm
 from tests.models.mock import prompt
@@ -28,6 +32,19 @@ async def test_llama_cpp_reports_its_window_caches_and_enforces_each_grammar():
             examples = [m for ask, command in shown for m in (ask, format.render("", command))]
             reply = await model.complete(prompt(*examples, "Say ls.", constraint=format.constraint))
             assert isinstance(format.parse(reply), Action), reply
+
+
+@pytest.mark.skipif(
+    not (os.environ.get(llama.SOURCE_VARIABLE) and "avx2" in cpu_flags()),
+    reason=f"needs AVX2, and ggml's source in {llama.SOURCE_VARIABLE}",
+)
+async def test_the_fetched_engine_uses_the_processor(monkeypatch):
+    monkeypatch.setenv("PATH", os.defpath)
+    machine = inspect_machine()
+    found = await llama.find_llama_cpp(machine, print)
+    plain = await llama._inspect(found.program.parents[2] / "bin/llama-server")
+    assert await llama._unfit(found, machine) is None
+    assert machine.gpus or "AVX2" in await llama._unfit(plain, machine)
 
 
 def write_adapter(folder):

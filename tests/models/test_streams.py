@@ -209,3 +209,10 @@ async def test_https_to_a_server_without_tls_says_so():
         with pytest.raises(ServerError, match=r"TLS failed.*use http://"):
             async with server.model(base_url=server.url.replace("http", "https"), patience=0):
                 pass
+
+
+@pytest.mark.parametrize(("chosen", "sent"), [(None, None), (500, None), (2000, 2000)])
+async def test_claude_gets_the_thinking_budget_that_the_user_sets(chosen, sent):
+    server = Mock(lambda body: stream({"type": "message_delta", "delta": {"stop_reason": "end"}}))
+    await server.ask(api="anthropic", thinking_tokens=chosen)
+    assert server.bodies[0].get("thinking", {}).get("budget_tokens") == sent

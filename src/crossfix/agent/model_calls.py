@@ -1,5 +1,6 @@
 """A candidate's calls to the model: the planner, the formatter and the memo."""
 
+import asyncio
 import zlib
 from collections.abc import Sequence
 
@@ -7,6 +8,7 @@ from crossfix.actions import get_format, visible_text
 from crossfix.actions.base import Action, ActionFormat, FormatError
 from crossfix.actions.formats import is_stated, with_command
 from crossfix.agent.context import Journal, RunContext
+from crossfix.agent.limits import Stop
 from crossfix.agent.prompts import Prompter
 from crossfix.core.errors import ContextOverflow
 from crossfix.core.events import Acted, Misformatted, Replied
@@ -89,7 +91,12 @@ class ModelCalls:
         return parsed if isinstance(parsed, Action) and is_stated(parsed.command, draft) else None
 
     async def _call(self, request: Request, prompt: Sequence[Message] = ()) -> Reply:
-        reply, role = await self._model.complete(request), request.caller.role
+        seconds, role = self._prompter.agent.limits.seconds, request.caller.role
+        try:
+            async with asyncio.timeout(seconds - self._journal.seconds):
+                reply = await self._model.complete(request)
+        except TimeoutError:
+            raise Stop("time", f"reached the limit of {seconds:,.10g} seconds") from None
         self._journal.record(
             Replied(phase=self._state.phase, role=role, reply=reply, prompt=tuple(prompt))
         )

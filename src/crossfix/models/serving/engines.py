@@ -1,6 +1,7 @@
 """The command line of each engine."""
 
 import json
+import os
 import re
 import shutil
 import sys
@@ -21,6 +22,8 @@ from crossfix.models.serving.machine import Machine
 from crossfix.models.serving.sizing import size_for
 
 _LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
+# By default a waiting thread spins for long, which slows each token tenfold while a test runs.
+_BRIEF_SPIN = {"KMP_BLOCKTIME": "200us", "GOMP_SPINCOUNT": "10000"}
 _VLLM_SLOTS = 64
 _TRANSFORMERS_CONTEXT = 32_768
 
@@ -64,8 +67,7 @@ def llama_cpp(engine: LlamaCpp, options: EngineOptions) -> EngineCommand:
         "--cache-ram": size.cache_ram >> 20,
         "--threads": machine.cores,
     }
-    # Threads that spin while they wait slow each token several times over when a test runs.
-    env = {"OMP_WAIT_POLICY": "passive", "KMP_BLOCKTIME": "0"}
+    env = {name: os.environ.get(name, value) for name, value in _BRIEF_SPIN.items()}
     slots, device = counted(size.slots, "slot"), "GPU" if size.on_gpu else "CPU"
     return EngineCommand(
         f"llama.cpp on the {device} with {slots} of {size.context_tokens:,} tokens",

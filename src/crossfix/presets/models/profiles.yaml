@@ -259,8 +259,16 @@ gpt:
   max_tokens: 32768
   sampling: {reasoning_effort: medium}
 
+smollm3:
+  match: 'smol.?lm3'
+  sources: [https://huggingface.co/HuggingFaceTB/SmolLM3-3B]
+  context_tokens: 65536
+  sampling: {temperature: 0.6, top_p: 0.95}
+  no_thinking: {enable_thinking: false}
+
 smollm2:
-  match: 'smol.?lm2'
+  # Not the 1.7B, whose answers are worth their length.
+  match: 'smol.?lm2(?!.1[._]7b)'
   sources: [https://huggingface.co/HuggingFaceTB/SmolLM2-135M-Instruct]
   # For trying crossfix out. Its template has no tools, and it rambles when it may.
   action_format: markdown_bash

@@ -1,7 +1,9 @@
-"""The formatter copies a command out of a draft, and does no more."""
+"""A candidate's calls: the formatter only copies from its draft, and none outlasts the limit."""
 
 from crossfix.core import events
 from tests.example import repair
+from tests.models.mock import Mock
+from tests.models.test_streams import kept_alive
 from tests.scripted import DONE, Say
 
 SETTINGS = {"action_format": "markdown_bash", "agent.limits.turns": 2}
@@ -20,3 +22,9 @@ async def test_a_mended_reply_keeps_all_its_words(fix, server):
     draft = "It prints:\n```\n-1\n```\nSo I run `echo mended`, and then look."
     await fix({"*": repair(reproduce=[Say(draft), DONE])}, SETTINGS)
     assert server.of()[1].messages[-2]["content"] == f"{draft}\n\n```bash\necho mended\n```"
+
+
+async def test_the_time_limit_ends_a_call_that_is_kept_alive(fix):
+    async with Mock(lambda body: kept_alive(": keep-alive\n\n").response()) as slow:
+        run = await fix({}, {"model.base_url": slow.url, "agent.limits.seconds": 2})
+    assert list(run.candidate(1).events())[-1].ending == "time"
