@@ -58,7 +58,7 @@ class _Arguments:
         """XML carries numbers and lists as text."""
         value = self.left.pop(name, [])
         value = value if isinstance(value, str) else json.dumps(value)
-        if not re.fullmatch(r'(?:[\[\]\s,"]|-?\d{1,9}+)*+', value):
+        if not re.fullmatch(r'(?>(?:[\[\]\s,"]|-?\d{1,9}+(?!\d))*)', value):
             raise BadArguments("line numbers must be whole numbers")
         return [int(number) for number in re.findall(r"-?\d+", value)]
 

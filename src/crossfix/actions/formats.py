@@ -28,7 +28,7 @@ _ONLY_CODE = (
     "To write a whole file, run cat > FILE <<'EOF', with its text and a last line EOF."
 )
 _NO_ANSWER = {"content": "(no answer)"}
-_ONLY_TAGS = re.compile(r"(?:\s|<[^<>\s]*+>)*+")
+_ONLY_TAGS = re.compile(r"(?>(?:\s|<[^<>\s]*+>)*)")
 
 
 @dataclass

@@ -8,14 +8,14 @@ from pathlib import Path
 from crossfix.core.errors import InfrastructureError
 from crossfix.core.files import remove
 
-PACKAGES = {"bwrap": "bubblewrap", "llama-server": "llama.cpp"}
+PACKAGES = {"bwrap": "bubblewrap"}
 """Where the package is not named after the program."""
 
 
 async def find(
     name: str, *, spec: str | None = None, notify: Callable[[str], None] | None = None
 ) -> Path:
-    """`spec` is a conda match specification, such as `llama.cpp * cpu*`."""
+    """`spec` is a conda match specification, such as `llama.cpp ==9222 cpu*`."""
     if on_path := shutil.which(name):
         return Path(on_path).absolute()
     return await fetch(name, spec=spec, notify=notify)
