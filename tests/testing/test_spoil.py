@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from crossfix.languages.spoil import functions, spoil
 from crossfix.testing.cases import is_named
-from crossfix.testing.hunks import ChangedFile
+from crossfix.testing.changed import ChangedFile
 from crossfix.workspace.changes import PLAIN, File
 from tests import needs
 
@@ -70,11 +70,13 @@ texts = st.lists(st.sampled_from([b"a\n", b"b\n", b"c\r\n", b"d\n"]), max_size=1
 
 
 @given(texts, texts)
-def test_undoing_every_hunk_gives_the_original(before, after):
-    data = after
-    for hunk in reversed(ChangedFile("a", before, File(PLAIN, after)).hunks):
-        data = ChangedFile("a", before, File(PLAIN, data)).without(hunk).data
-    assert data == before
+def test_undoing_a_hunk_takes_out_its_own_lines(before, after):
+    changed = ChangedFile("a", before, File(PLAIN, after))
+    assert bool(changed.hunks) == (before != after)
+    for at, hunk in changed.hunks.items():
+        lines = after.splitlines(keepends=True)
+        lines[at : at + len(hunk.lines)] = before.splitlines(keepends=True)[hunk.start : hunk.end]
+        assert changed.without(at).data == b"".join(lines)
 
 
 @pytest.mark.parametrize(

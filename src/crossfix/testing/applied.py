@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from crossfix.core.concurrency import gather
 from crossfix.core.text import some
 from crossfix.testing.cases import is_named
-from crossfix.testing.hunks import changed_files
+from crossfix.testing.changed import changed_files
 from crossfix.testing.judge import Execution, Judge
 from crossfix.testing.project import Batch, ProjectResult, ProjectTests
 from crossfix.testing.suite import Suite, Test
@@ -52,9 +52,8 @@ class AppliedTree:
         after = await self.judge.run(
             replace(batch, files=new or old).test(limit, changes), self.fix
         )
-        only_adds = not any(
-            hunk.old for file in changed_files(source, changes) for hunk in file.hunks
-        )
+        hunks = (hunk for file in changed_files(source, changes) for hunk in file.hunks.values())
+        only_adds = all(hunk.start == hunk.end for hunk in hunks)
         if after.outcome == "pass" and only_adds and {*after.cases.values()} <= {"pass"}:
             return {}
         before = replace(batch, files=old or new).test(limit)

@@ -9,7 +9,7 @@ from crossfix.core.concurrency import gather
 from crossfix.core.task import TestKind
 from crossfix.runs.matrix import PROJECT, USER, Examination
 from crossfix.testing.applied import AppliedTree
-from crossfix.testing.hunks import ChangedFile, changed_files
+from crossfix.testing.changed import ChangedFile, changed_files
 from crossfix.testing.judge import Execution, Judge
 from crossfix.testing.project import ProjectResult, ProjectTests
 from crossfix.testing.reach import Reach, names

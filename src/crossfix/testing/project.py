@@ -10,7 +10,7 @@ from crossfix.core.concurrency import gather
 from crossfix.languages import find_runners
 from crossfix.languages.base import Runner
 from crossfix.runs.matrix import OWN_TESTS, PROJECT, Coverage
-from crossfix.testing.hunks import changed_files
+from crossfix.testing.changed import changed_files
 from crossfix.testing.judge import Judge
 from crossfix.testing.relevance import by_relevance
 from crossfix.testing.suite import Test, command_test

@@ -8,7 +8,7 @@ from typing import Literal
 
 from crossfix.core.task import TestKind
 from crossfix.languages.spoil import SPOILED, spoil
-from crossfix.testing.hunks import ChangedFile
+from crossfix.testing.changed import ChangedFile
 from crossfix.testing.judge import Execution, Judge
 from crossfix.testing.suite import Test
 from crossfix.testing.verdicts import Verdict
@@ -59,17 +59,17 @@ class Reach:
 
     async def unnoticed(self, bug_tests: Sequence[Verdict]) -> list[str]:
         """The hunks that can be undone, one at a time, without a bug test failing."""
-        hunks = [(file, hunk) for file in self.changed if file.after for hunk in file.hunks]
+        hunks = [(file, at) for file in self.changed if file.after for at in file.hunks]
         cost = sum(passed.runs[0].seconds for passed in bug_tests)
         affordable = min(MOST_HUNKS, int(HUNK_SECONDS / max(cost, 0.01)))
         found = []
-        for file, hunk in hunks[:affordable] if len(hunks) > 1 and bug_tests else []:
-            undone = {**self.tree, file.path: file.without(hunk)}
+        for file, at in hunks[:affordable] if len(hunks) > 1 and bug_tests else []:
+            undone = {**self.tree, file.path: file.without(at)}
             for passed in bug_tests:
                 if not passed.baseline.met_by(await self.judge.run(passed.test, undone)):
                     break
             else:
-                found.append(file.place_of(hunk))
+                found.append(file.place_of(at))
         return found
 
     def _spoiled(self, test: Test, scope: Scope, *, armed: bool) -> Changes:

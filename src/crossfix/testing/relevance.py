@@ -6,11 +6,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from math import log
 from pathlib import PurePosixPath
 
-from crossfix.testing.hunks import ChangedFile
+from crossfix.testing.changed import ChangedFile
 
 MOST_TERMS = 80
 _NAME = re.compile(r"[A-Za-z_]\w{2,}")
-_LOOKS_LIKE_CODE = re.compile(r"\b(?:[A-Za-z]+_\w+|[A-Za-z][a-z0-9]+[A-Z]\w*|\w{3,}(?=\())")
+_LOOKS_LIKE_CODE = re.compile(
+    r"\b(?:[A-Za-z]+_\w+|[A-Za-z][a-z0-9]+[A-Z]\w*|[A-Z]{3,}|\w{3,}(?=\())"
+)
 _PART = re.compile(r"[A-Z]?[a-z]{3,}|[A-Z]{3,}")
 
 
@@ -42,7 +44,9 @@ def _terms(changed: Sequence[ChangedFile], issue: str) -> dict[str, float]:
 
     share((name for file in changed for one in file.changed_functions for name in one.names), 3)
     share((".".join(_module(file.path)[-2:]) for file in changed), 2)
-    lines = (line for file in changed for hunk in file.hunks for line in file.text_of(hunk))
+    lines = (
+        line for file in changed for hunk in file.hunks.values() for line in file.text_of(hunk)
+    )
     share(_NAME.findall(b"".join(lines).decode(errors="replace")), 1)
     share(_LOOKS_LIKE_CODE.findall(issue), 2)
     return dict(sorted(weights.items(), key=lambda item: -item[1])[:MOST_TERMS])

@@ -1,22 +1,14 @@
 """Where a patch changes each file: its hunks, and the functions that hold them."""
 
 from dataclasses import dataclass
-from difflib import SequenceMatcher
 from functools import cached_property
-from os.path import commonprefix
 
 from crossfix.languages.base import SourceTree
 from crossfix.languages.spoil import Function, functions
 from crossfix.workspace.changes import PLAIN, SYMLINK, Changes, File
+from crossfix.workspace.hunks import Hunk, Lines, hunks_between, lines_of, splice
 
 _COMMENT_MARKS = (b"# ", b"//", b"/*", b"* ", b"*/")
-
-
-@dataclass(frozen=True)
-class Hunk:
-    old: range
-    new: range
-    """Lines, from 0. Either may be empty."""
 
 
 @dataclass(frozen=True)
@@ -31,26 +23,24 @@ class ChangedFile:
         return self.after or File(PLAIN, self.before)
 
     @cached_property
-    def old_lines(self) -> list[bytes]:
-        return self.before.splitlines(keepends=True)
+    def _old(self) -> Lines:
+        return lines_of(self.before)
 
     @cached_property
-    def new_lines(self) -> list[bytes]:
-        return self.after.data.splitlines(keepends=True) if self.after else []
+    def _placed(self) -> dict[int, Hunk]:
+        """Every hunk, by the line at which it begins in the new file, from 0."""
+        placed, shift = {}, 0
+        for hunk in hunks_between(self._old, lines_of(self.after.data if self.after else b"")):
+            placed[hunk.start + shift] = hunk
+            shift += len(hunk.lines) - (hunk.end - hunk.start)
+        return placed
 
     @cached_property
-    def hunks(self) -> list[Hunk]:
+    def hunks(self) -> dict[int, Hunk]:
         """Without those that change only comments and blank lines."""
-        old, new = self.old_lines, self.new_lines
-        head = len(commonprefix([old, new]))
-        tail = len(commonprefix([old[head:][::-1], new[head:][::-1]]))
-        matcher = SequenceMatcher(None, old[head : len(old) - tail], new[head : len(new) - tail])
-        hunks = (
-            Hunk(range(head + a, head + b), range(head + c, head + d))
-            for tag, a, b, c, d in matcher.get_opcodes()
-            if tag != "equal"
-        )
-        return [hunk for hunk in hunks if any(map(_is_code, self.text_of(hunk)))]
+        return {
+            at: hunk for at, hunk in self._placed.items() if any(map(_is_code, self.text_of(hunk)))
+        }
 
     @cached_property
     def functions(self) -> list[Function] | None:
@@ -62,9 +52,9 @@ class ChangedFile:
         """For each changed line of code, the innermost function around it."""
         by_line = {line: function for function in self.functions or () for line in function.lines}
         holders = []
-        for hunk in self.hunks if self.after else ():
-            lines = [line for line in hunk.new if _is_code(self.new_lines[line])]
-            above, below = by_line.get(hunk.new.start - 1), by_line.get(hunk.new.stop)
+        for at, hunk in self.hunks.items() if self.after else ():
+            lines = [line for line, text in enumerate(hunk.lines, at) if _is_code(text)]
+            above, below = by_line.get(at - 1), by_line.get(at + len(hunk.lines))
             holders += [by_line.get(line) for line in lines] or [below if above is below else None]
         return holders
 
@@ -76,17 +66,16 @@ class ChangedFile:
     def changed_outside_functions(self) -> bool:
         return None in self._holders or not self._holders
 
-    def text_of(self, hunk: Hunk) -> list[bytes]:
-        return [*(self.old_lines[n] for n in hunk.old), *(self.new_lines[n] for n in hunk.new)]
+    def text_of(self, hunk: Hunk) -> Lines:
+        return self._old[hunk.start : hunk.end] + hunk.lines
 
-    def without(self, hunk: Hunk) -> File:
-        lines = [*self.new_lines]
-        lines[hunk.new.start : hunk.new.stop] = self.old_lines[hunk.old.start : hunk.old.stop]
-        return File(self.file.mode, b"".join(lines))
+    def without(self, at: int) -> File:
+        others = (hunk for line, hunk in self._placed.items() if line != at)
+        return File(self.file.mode, splice(self._old, others))
 
-    def place_of(self, hunk: Hunk) -> str:
-        first, last = hunk.new.start + 1, hunk.new.stop
-        return f"{self.path}:{first}" + (f"-{last}" if last > first else "")
+    def place_of(self, at: int) -> str:
+        last = at + len(self.hunks[at].lines)
+        return f"{self.path}:{at + 1}" + (f"-{last}" if last > at + 1 else "")
 
 
 def changed_files(tree: SourceTree, fix: Changes) -> list[ChangedFile]:
