@@ -17,7 +17,7 @@ from crossfix.runs.folder import CandidateFolder
 from crossfix.sandboxes.base import Result
 from crossfix.testing import Suite, build_suite
 from crossfix.testing.suite import KINDS, scripts_in
-from crossfix.workspace import Session
+from crossfix.workspace import Session, edit_tools
 from crossfix.workspace.changes import Proposal
 from crossfix.workspace.line_edit import line_edit
 from crossfix.workspace.share import read_share, write_share
@@ -40,7 +40,8 @@ class Draft:
 
 
 class CandidateSandbox:
-    """The sandbox starts with the first command, so that the first request need not wait."""
+    """Runs one agent's commands, and finds what they changed. It starts with the first command,
+    so that the first request need not wait."""
 
     def __init__(self, context: RunContext, config: AgentConfig, folder: CandidateFolder) -> None:
         self._context, self._config, self._folder = context, config, folder
@@ -71,7 +72,7 @@ class CandidateSandbox:
                 tree,
                 writable={"SHARE": share, "JUNIT_DIR": junit, "CROSSFIX_CONTROL": self._control},
                 readonly=readonly,
-                tools={"line_edit": line_edit, **tracing.TOOLS},
+                tools={"line_edit": line_edit, **edit_tools.TOOLS, **tracing.TOOLS},
             )
             self._session = await self._stack.enter_async_context(session)
         return self._session
@@ -112,7 +113,9 @@ class CandidateSandbox:
     async def save(self, proposal: Proposal, folder: CandidateFolder) -> None:
         write_atomically(folder.patch, await self._workspace.diff(proposal.fix))
         if proposal.tests:
-            write_atomically(folder.tests_diff, await self._workspace.diff(proposal.tests))
+            write_atomically(
+                folder.tests_diff, await self._workspace.diff(proposal.tests, proposal.fix)
+            )
         else:
             folder.tests_diff.unlink(missing_ok=True)
 

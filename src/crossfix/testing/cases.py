@@ -16,11 +16,11 @@ _WORST_LAST: tuple[CaseOutcome, ...] = ("pass", "skip", "fail")
 
 
 def reported_cases(folder: Path, output: str) -> dict[str, CaseOutcome]:
-    """Those of the JUnit reports in `$JUNIT_DIR`, or else of its other files and the output."""
+    """Those of the JUnit reports in `$JUNIT_DIR`, else of its other files, else of the output."""
     files = read_share(folder)
     reports = [file.data for path, file in files.items() if path.lower().endswith(".xml")]
     others = [f.data.decode(errors="replace") for p, f in files.items() if not p.endswith(".xml")]
-    return _junit(reports) or read_cases(printable("\n".join([*others, output])))
+    return _junit(reports) or read_cases("\n".join(others)) or read_cases(output)
 
 
 def is_named(case: str, given: str) -> bool:

@@ -32,7 +32,7 @@ from crossfix.workspace.materialize import materialize
 from crossfix.workspace.patches import PatchStore
 from crossfix.workspace.services import ServiceError, WithServices
 from crossfix.workspace.session import HostTool, Session
-from crossfix.workspace.split import Sorter
+from crossfix.workspace.split import Sorter, combine
 from crossfix.workspace.trees import CopiedTree, OverlayTree, Tree
 
 Folders = Mapping[str, Path]
@@ -88,9 +88,10 @@ class Workspace:
         """Wait until the starting tree is written out and set up."""
         return await asyncio.shield(self._preparing)
 
-    async def diff(self, changes: Changes) -> bytes:
+    async def diff(self, changes: Changes, after: Changes = {}) -> bytes:
+        """Test changes are written `after` their fix, which may touch the same files."""
         await self.ready()
-        return await self._store.diff(changes)
+        return await self._store.diff(changes, after=after)
 
     async def read_patch(self, diff: bytes) -> Changes:
         await self.ready()
@@ -110,8 +111,8 @@ class Workspace:
         capture = Capture(tree, self.start, self.listing, self.run)
         return await capture.proposal(partial(self.split, test_scripts=test_scripts))
 
-    async def tree(self, name: str, diffs: Sequence[Path] = ()) -> Tree:
-        """The tree of that name as it was left, or else a new one with those `diffs` that exist."""
+    async def tree(self, name: str, saved: Sequence[Path] = ()) -> Tree:
+        """The tree of that name as it was left, or else a new one with the `saved` fix and tests."""
         live, folder = await self.ready(), self.run.work / name
         overlaid = (folder / "upper").exists() if folder.exists() else self.backend.overlays
         if overlaid and not self.backend.overlays:
@@ -121,8 +122,10 @@ class Workspace:
         )
         if not (folder / "prepared").exists():
             await asyncio.to_thread(tree.prepare)
-            for diff in filter(Path.exists, diffs):
-                await asyncio.to_thread(tree.write, await self.read_patch(diff.read_bytes()))
+            fix, tests = [
+                await self.read_patch(read_beneath(diff.parent, diff.name) or b"") for diff in saved
+            ] or ({}, {})
+            await asyncio.to_thread(tree.write, combine(fix, tests))
             (folder / "prepared").touch()
         return tree
 
