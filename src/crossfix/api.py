@@ -74,6 +74,8 @@ def load_run(run: StrPath | None = None) -> Run:
     folder = RunFolder(find_run(run))
     record = folder.read()
     folder.require_no_links()
+    if record.winner and record.winner not in record.candidates:
+        raise InputError(f"{folder.record_file} is damaged: its winner is none of its candidates")
     return Run(folder, record)
 
 
@@ -130,7 +132,7 @@ async def resume(
     observer, loaded = observer or _silent(), _load(run)
     layers = _layers(config, name=model, base_url=base_url)
     require_usable(loaded.folder, loaded.record, layers)
-    place = _place(loaded, repo)
+    place = await _place(loaded, repo)
     if loaded.record.finished and any(layer.values for layer in layers):
         observer.notify("The run is over, so the settings that you gave change nothing.")
     record = await repair.resume(loaded.path, observer=observer, layers=layers, place=place)
@@ -149,7 +151,7 @@ async def replay(
     from crossfix.repair.replay import replay
 
     observer, loaded = observer or _silent(), _load(run)
-    layers, place = _layers(config), _place(loaded, repo)
+    layers, place = _layers(config), await _place(loaded, repo)
     folder = _folder(out, Path("replay"))
     record, differences = await replay(
         loaded.path, folder.path, observer=observer, layers=layers, place=place
@@ -322,19 +324,25 @@ def _load(run: Run | StrPath | None) -> Run:
     return load_run(run.path if isinstance(run, Run) else run)
 
 
-def _place(run: Run, repo: StrPath | None) -> Task | None:
-    """The checkout for a run that is somebody else's: `repo`, or the one that we are in."""
+async def _place(run: Run, repo: StrPath | None) -> Task | None:
+    """A checkout for a run that is somebody else's, or has lost its own: `repo`, or else the one
+    that we are in, if it has the commit at which the run began."""
     from crossfix.repair.stored import is_checkout
+    from crossfix.workspace.checkout import find_checkout
 
-    folder = Path(repo or ".").resolve()
-    if repo and trust_in(run.folder, run.record).own:
-        if checkout_top(folder) != checkout_top(run.record.task.repo):
-            raise InputError(f"this run is your own, and keeps its checkout {run.record.task.repo}")
-    elif is_checkout(folder, run.folder):
-        return Task(issue="", repo=folder)
-    elif repo:
+    folder, record = Path(repo or ".").resolve(), run.record
+    own, usable = trust_in(run.folder, record).own, is_checkout(folder, run.folder)
+    if not repo:
+        if own or not (usable and record.head):
+            return None
+        related = await (await find_checkout(folder)).commit_of(record.head)
+        return Task(issue="", repo=folder) if related else None
+    if not usable:
         raise InputError(f"{folder} is not a git checkout outside the run's folder")
-    return None
+    kept = own and is_checkout(record.task.repo, run.folder)
+    if kept and checkout_top(folder) != checkout_top(record.task.repo):
+        raise InputError(f"this run is your own, and keeps its checkout {record.task.repo}")
+    return Task(issue="", repo=folder)
 
 
 def _silent() -> "Observer":

@@ -15,7 +15,9 @@ from crossfix.config import flatten, load_config
 from crossfix.core.errors import ServerError
 from crossfix.core.events import Observed
 from crossfix.core.files import remove
+from crossfix.core.task import Task
 from crossfix.repair import driver
+from crossfix.repair.commands import new_record
 from crossfix.repair.stored import CARRIED
 from crossfix.runs.folder import RunFolder
 from tests.benchmarks import tasks
@@ -142,6 +144,23 @@ def test_a_copy_without_file_times_keeps_its_settings_and_its_unsaved_edit(
     assert (done.json["status"], done.json["applied"]) == ("verified", False)
     assert "is a copy. Not taken from it: sandbox.kind, --apply." in done.stderr
     assert RunFolder(tmp_path / "copy/run").read().versions["sandbox"] == "bubblewrap"
+
+
+def test_a_run_finds_its_dependencies_or_asks_where_they_are(
+    start, in_process, server, repo, run, tmp_path, monkeypatch
+):
+    write(repo, {"node_modules/a/index.js": "installed"})
+    start(then="cat node_modules/a/index.js")
+    shutil.copytree(run.path, tmp_path / "other", symlinks=True, ignore=lambda *_: ["work"])
+    edit_json(tmp_path / "other/run.json", lambda record: record.pop("seal"))
+    monkeypatch.chdir(make_repo(tmp_path / "unrelated", {"a": ""}))
+    done = in_process("resume", tmp_path / "other", "--base-url", server.url)
+    assert (done.returncode, "pass --repo" in done.stderr) == (2, True)
+    repo.rename(tmp_path / "moved")
+    assert in_process("resume", run.path, "--repo", tmp_path / "moved").returncode == 0
+    assert "installed" in seen(run)
+    assert in_process("apply", run.path).returncode == 0
+    assert (tmp_path / "moved/calc.sh").read_text() == FIXED
 
 
 def test_hearings_are_in_order_whatever_their_file_times(run):
@@ -383,6 +402,25 @@ def test_a_checkout_inside_a_run_is_not_used(start, in_process, repo, run, monke
     monkeypatch.chdir(run.path / "inner")
     done = in_process("apply", run.path)
     assert (done.returncode, "inside the run's folder" in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    "fields", [{"winner": "../x"}, {"head": "--output=x"}, {"config": {"k": 0}}]
+)
+def test_a_damaged_record_is_one_line(in_process, repo, run, fields):
+    run.path.mkdir()
+    run.write(new_record(Task(issue=ISSUE, repo=repo), load_config()))
+    edit_json(run.record_file, lambda record: record.update(fields))
+    done = in_process("resume", run.path)
+    assert (done.returncode, done.stderr.count("\n"), "run.json" in done.stderr) == (2, 1, True)
+
+
+def test_a_test_that_timed_out_is_run_again_with_more_time(start, in_process, run):
+    slow = "sleep 1.5; . ./calc.sh; [ $(add 2 3) = 5 ]"
+    start("--failing", slow, "--command-timeout", 1, then="true", reproduce=[LOST, DONE])
+    assert in_process("resume", "--command-timeout", 30).returncode == 3
+    assert in_process("resume").returncode == 0
+    assert [test.before for test in run.read_matrix().tests if test.name == slow] == ["fail"]
 
 
 def test_no_setting_of_the_sandbox_or_the_server_is_on_the_allow_list():

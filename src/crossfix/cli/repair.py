@@ -20,7 +20,7 @@ MOST_DIFFERENCES = 20
 Checkout = Annotated[
     Path | None,
     typer.Option(
-        "--repo", metavar="DIR", help="Your checkout, for somebody else's run. Default: this one."
+        "--repo", metavar="DIR", help="Your checkout, if it moved or the run is not yours."
     ),
 ]
 

@@ -91,7 +91,7 @@ def _describe(run: RunFolder, record: RunRecord, applied: bool) -> None:
         lines.append("Its changes to test files are in tests.diff, and are applied with it.")
     for line in [*lines, f"{cost_of(record)}."]:
         typer.echo(f"  {printable(line)}")
-    verb = "apply" if record.status == "verified" and not applied else "view"
+    verb = "apply" if record.status == "verified" and not (applied or record.replay) else "view"
     return typer.echo(f"\nNext: crossfix {verb} {folder}")
 
 

@@ -136,10 +136,18 @@ async def resume(
         if (record := run.read()).finished:
             remove(run.work)
             return record
-        intact, opens_model = trust_in(run, record).intact, not model and asks_a_model(run, record)
-        record, config = take_up(run, record, layers, notify, place=place, opens_model=opens_model)
+        stored, opens_model = record, not model and asks_a_model(run, record)
+        record, config = take_up(
+            run,
+            stored,
+            layers,
+            notify,
+            place=place,
+            opens_model=opens_model,
+            needs_dependencies=True,
+        )
         record.k_settled |= any("k" in layer.values for layer in layers)
-        if intact:
+        if trust_in(run, stored).intact and record.task == stored.task:
             keep_only_data(run)
         else:
             await rebuild_start(run, record.task, config)

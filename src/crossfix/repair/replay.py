@@ -63,7 +63,7 @@ async def replay(
         first.append(Layer.setting("replay", "sandbox.kind", None))
     taken, config = take_up(earlier, then, [*first, *layers], observer.notify, place=place)
     with new_run(out) as run:
-        if trust_in(earlier, then).intact:
+        if trust_in(earlier, then).intact and taken.task == then.task:
             adopt_start(earlier, run)
             keep_only_data(run)
         else:

@@ -135,10 +135,11 @@ def take_up(
     *,
     place: Task | None,
     opens_model: bool = False,
+    needs_dependencies: bool = False,
 ) -> tuple[RunRecord, Config]:
     """The record as this user would have written it, and its settings. Says what was not taken.
 
-    Somebody else's run gets the checkout of `place`, or none.
+    Somebody else's run gets the checkout of `place`, or none. So does one whose checkout is gone.
     """
     run.require_no_links()
     trust, task = trust_in(run, record), record.task
@@ -150,7 +151,11 @@ def take_up(
     left += [f"--{name}" for name, value in record.delivery.items() if value and not wishes]
     whose = f"{run.path} is a copy" if trust.own else foreign(run, record)
     if not trust.own:
-        _require_choices(whose, stored, config, opens_model)
+        wanted = _missing_choices(stored, config, opens_model)
+        if needs_dependencies and not place and _had_dependencies(run):
+            wanted.append(f"--repo (it names {task.repo})")
+        if wanted:
+            raise InputError(f"{whose}, so pass {' and '.join(wanted)}")
         repo = place.repo if place else NO_CHECKOUT
         task = Task(
             issue=task.issue,
@@ -159,11 +164,13 @@ def take_up(
             mounted_at=place.mounted_at if place else None,
         )
         left += ["checkout"] * (repo != record.task.repo)
+    elif place and not is_checkout(task.repo, run):
+        task = task.model_copy(update={"repo": place.repo})
     if left:
         notify(f"{whose}. Not taken from it: {some(left, 30)}.")
     if "checkout" in left:
-        source = task.repo if place else "nowhere"
-        notify(f"Installed dependencies come from {source}; --repo changes that.")
+        used = f"Those installed in {task.repo} are used" if place else "None are used"
+        notify(f"A run holds no installed dependencies. {used}; --repo changes that.")
     changes = {"task": task, "config": config.model_dump(mode="json"), "delivery": wishes}
     return record.model_copy(update=changes), config
 
@@ -174,7 +181,13 @@ def foreign(run: RunFolder, record: RunRecord) -> str:
     return f"{run.path} was not made by you on this machine, or has been edited"
 
 
-def _require_choices(whose: str, stored: Config, config: Config, opens_model: bool) -> None:
+def _had_dependencies(run: RunFolder) -> bool:
+    """Whether its checkout had an ignored folder that is more than a cache."""
+    ignored = start.ignored if (start := _frozen(run)) else ["unknown/"]
+    return any(path.endswith("/") and "cache" not in path for path in ignored)
+
+
+def _missing_choices(stored: Config, config: Config, opens_model: bool) -> list[str]:
     """Going on without them would download a model, or test with the wrong tools."""
     wanted = []
     if opens_model and not (config.model.base_url or config.model.name):
@@ -184,8 +197,7 @@ def _require_choices(whose: str, stored: Config, config: Config, opens_model: bo
             wanted.append(f"--model (it names {stored.model.name})")
     if stored.sandbox.image and not (config.sandbox.image or config.sandbox.kind):
         wanted.append(f"--image or --sandbox (it names the image {stored.sandbox.image})")
-    if wanted:
-        raise InputError(f"{whose}, so pass {' and '.join(wanted)}")
+    return wanted
 
 
 async def rebuild_start(run: RunFolder, task: Task, config: Config) -> None:
