@@ -114,8 +114,8 @@ def _copy_candidate(source: Path, copy: CandidateFolder) -> None:
     with suppress(InputError):  # Another agent's log may have the same name.
         if folder.log.is_file() and list(folder.events()):
             shutil.copy(folder.log, copy.path)
-            if (source / "handovers").is_dir():
-                shutil.copytree(source / "handovers", copy.path / "handovers", symlinks=True)
+            if folder.handovers.is_dir() and not folder.handovers.is_symlink():
+                shutil.copytree(folder.handovers, copy.handovers, symlinks=True)
 
 
 async def resume(

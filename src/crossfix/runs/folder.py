@@ -126,8 +126,12 @@ class CandidateFolder:
         """Written by the sandbox: read it with `crossfix.core.files` only."""
         return self.path / "share"
 
+    @property
+    def handovers(self) -> Path:
+        return self.path / "handovers"
+
     def handover(self, name: str) -> "CandidateFolder":
-        return CandidateFolder(_beneath(self.path / "handovers", name))
+        return CandidateFolder(_beneath(self.handovers, name))
 
     def events(self) -> Iterator[Event]:
         return read_events(self.log)
