@@ -2,19 +2,31 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
 from crossfix.core.listing import join
 from crossfix.languages import c, go, javascript, jvm, others, python, rust
-from crossfix.languages.base import CaseOutcome, LanguageRecord, Probe, Runner, SourceTree, parents
+from crossfix.languages.base import (
+    Artifacts,
+    CaseOutcome,
+    LanguageRecord,
+    Probe,
+    Runner,
+    SourceTree,
+    parents,
+)
 from crossfix.languages.parts import Outline
 from crossfix.languages.scripts import read_reported, with_reporting
 
 RECORDS: tuple[LanguageRecord, ...] = tuple(
     record for module in (python, javascript, go, rust, jvm, c, others) for record in module.RECORDS
+)
+ECOSYSTEMS: tuple[Artifacts, ...] = (
+    *(record.artifacts for record in RECORDS if record.artifacts),
+    *others.SHARED_ARTIFACTS,
 )
 _BY_SUFFIX = {suffix: record for record in RECORDS for suffix in record.suffixes}
 CASE_REPORTING = with_reporting("".join(record.case_reporting for record in RECORDS))
@@ -43,6 +55,11 @@ def languages_of(paths: Iterable[str]) -> Counter[str]:
     """How many of the files each has."""
     suffixes = ("." + path.rpartition(".")[2].lower() for path in paths if "." in path)
     return Counter(_BY_SUFFIX[suffix].name for suffix in suffixes if suffix in _BY_SUFFIX)
+
+
+def artifact_words(field: str) -> Iterator[str]:
+    """Those of one field of `Artifacts`, in all ecosystems."""
+    return (word for ecosystem in ECOSYSTEMS for word in getattr(ecosystem, field).split())
 
 
 def find_runners(tree: SourceTree) -> list[Runner]:

@@ -108,6 +108,68 @@ class Runner:
 
 
 @dataclass(frozen=True)
+class Artifacts:
+    """What an ecosystem keeps beside the source, in the repository and in the user's home. A
+    sandbox's inputs are chosen from this. Each text is a list of words.
+
+    In the repository a word is a glob of a name, or of a path's last two names. `NAME@SIBLING`
+    counts only beside such a tracked file. On the host a word is a place: of its alternatives,
+    `$VARIABLE/x|~/y`, the first counts whose variable is set.
+    """
+
+    dependencies: str = ""
+    """Folders of installed packages."""
+    dependency_marks: str = ""
+    """Files that make their folder one, whatever its name."""
+    outputs: str = ""
+    """Folders that a build writes."""
+    output_marks: str = ""
+    generated: str = ""
+    """Files that a tool writes among the source, or that pin a tool's version."""
+    compiled: Mapping[str, str] = field(default_factory=dict)
+    """By how a generated file's name ends, how that of its source may end."""
+    settings: Mapping[str, str] = field(default_factory=dict)
+    """Files, in the repository or the home, that may hold logins, with the keys that are safe."""
+
+    variables: str = ""
+    """Globs of the caller's variables that commands get."""
+    online_variables: str = ""
+    offline: Mapping[str, str] = field(default_factory=dict)
+    """Variables that make tools use their caches and fail at once, instead of retrying."""
+
+    programs: str = ""
+    """The places and `env` count only if one of these is on PATH."""
+    installations: str = ""
+    """Places that are shown read-only."""
+    environments: str = ""
+    """Places that hold virtual environments."""
+    caches: str = ""
+    """Places where writes are thrown away, and which tools can use even read-only."""
+    build_caches: str = ""
+    """The same, but tools fail if they are read-only, and work without them."""
+    homes: str = ""
+    """Places that are empty and writable, for locks beside the caches."""
+    tables: Mapping[str, str] = field(default_factory=dict)
+    """The places of TOML files, with the tables that are shown."""
+    env: Mapping[str, str] = field(default_factory=dict)
+    """`{repo}` is the repository."""
+
+    signs: str = ""
+    """A folder that holds one of these is an installation, not just the parent of a `bin`."""
+    prefix_variables: str = ""
+    """They name an installation."""
+    etc: str = ""
+    """What is shown of `/etc`."""
+    credentials: str = ""
+    """In an installation or a cache: what tends to hold logins, and no test needs.
+    A folder ends in a slash."""
+    activation: str = ""
+    """There too: scripts that tools need, and to which people add their keys."""
+    clones: str = ""
+    """There too: git's folders, whose remotes may hold logins."""
+
+
+@dataclass(frozen=True)
 class LanguageRecord:
     """All that crossfix knows of one language. Only the first two fields are needed."""
 
@@ -115,6 +177,8 @@ class LanguageRecord:
     suffixes: tuple[str, ...]
     grammar: Grammar | None = None
     probe: Probe | None = None
+    artifacts: Artifacts | None = None
+    """Languages that share an ecosystem state it once."""
     test_names: str = ""
     """A pattern for the whole name of a file of tests."""
     runner_settings: str = ""

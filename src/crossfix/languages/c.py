@@ -7,6 +7,7 @@ from dataclasses import replace
 from crossfix.core.listing import join
 from crossfix.languages import scripts
 from crossfix.languages.base import (
+    Artifacts,
     Case,
     CaseOutcome,
     Grammar,
@@ -101,12 +102,25 @@ _CMAKE = statements(
     r"|set_property\s*\(\s*TEST\b"
     r"|(add_executable|add_subdirectory|target_\w+)\s*\(\s*(tests?([_-][\w-]+)?|[\w-]+[_-]tests?)[\s)]",
 )
+_ARTIFACTS = Artifacts(
+    dependencies="vcpkg_installed subprojects/* vendor@Makefile vendor@CMakeLists.txt",
+    outputs="cmake-build-* build-* builddir CMakeFiles .deps .libs autom4te.cache build-aux",
+    output_marks="CMakeCache.txt build.ninja config.status",
+    generated="""*.o *.a *.so *.so.* *.dylib *.dll *.lo *.la *.d *.pc *.pb.h *.pb.cc *.cmake *.m4
+        CMakeCache.txt Makefile.in configure config.status config.h.in config.guess config.sub
+        stamp-h1 libtool ltmain.sh install-sh missing depcomp compile test-driver""",
+    compiled={".c": ".y .l .re .c.in", ".h": ".y .h.in .h.cmake", "Makefile": "Makefile.in"},
+    variables="""CC CXX CFLAGS CXXFLAGS CPPFLAGS LDFLAGS LD_LIBRARY_PATH LIBRARY_PATH CPATH
+        PKG_CONFIG_PATH CMAKE_PREFIX_PATH""",
+    signs="lib/gcc lib/clang share/cmake-*",
+)
 RECORDS = (
     LanguageRecord(
         "C",
         (".c", ".h"),
         _C,
         Probe("cc", "cc --version"),
+        artifacts=_ARTIFACTS,
         test_names=r"test_.*\.(c|cc|cpp)|.*_(test|tests|unittest|spec)\.(c|cc|cpp|h)",
         manifests=("CMakeLists.txt",),
         outlines={
@@ -125,13 +139,13 @@ RECORDS = (
             r"fatal error: \W?([\w/-]+)\.h\w*\W? (?:No such file|file not found)",
         ),
         failure=(
-            r"\.(?:c|cc|cpp|cxx|h|hpp):\d+(?::\d+)?: (?:error: |Failure|FAILED|FAIL:)",
+            r"\.(?:c|cc|cpp|cxx|h|hh|hpp|hxx):\d+(?::\d+)?: (?:error: |Failure|FAILED|FAIL:)",
             r"Assertion .* failed|Segmentation fault",
         ),
     ),
     LanguageRecord(
         "C++",
-        (".cc", ".cpp", ".cxx", ".hpp"),
+        (".cc", ".cpp", ".cxx", ".hpp", ".hh", ".hxx"),
         replace(_C, loader="tree_sitter_cpp:language"),
         Probe("c++", "c++ --version"),
         runners=_runners,

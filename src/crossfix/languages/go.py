@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterator
 
 from crossfix.languages import scripts
-from crossfix.languages.base import Grammar, LanguageRecord, Probe, Runner, SourceTree
+from crossfix.languages.base import Artifacts, Grammar, LanguageRecord, Probe, Runner, SourceTree
 
 _GRAMMAR = Grammar(
     "tree_sitter_go:language",
@@ -69,12 +69,27 @@ def _runners(tree: SourceTree) -> Iterator[Runner]:
     yield scripts.runner(tree, "go test", _USAGE, _PROBE, takes, module_of, test, before)
 
 
+_ARTIFACTS = Artifacts(
+    dependencies="vendor@go.mod",
+    generated="*.pb.go *.pb.gw.go go.work go.work.sum",
+    variables="GOROOT GOPATH GOMODCACHE GOCACHE GOFLAGS GOTOOLCHAIN GOEXPERIMENT CGO_ENABLED",
+    online_variables="GOPROXY",
+    offline={"GOPROXY": "off"},
+    programs="go",
+    caches="$GOMODCACHE|$GOPATH/pkg/mod|~/go/pkg/mod",
+    build_caches="$GOCACHE|$XDG_CACHE_HOME/go-build|~/.cache/go-build",
+    homes="$GOCACHE",
+    signs="pkg/tool",
+    prefix_variables="GOROOT",
+    credentials="cache/vcs/",
+)
 RECORDS = (
     LanguageRecord(
         "Go",
         (".go",),
         _GRAMMAR,
         _PROBE,
+        artifacts=_ARTIFACTS,
         test_names=r".*_test\.go",
         runners=_runners,
         usages={"go.mod": _USAGE},

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from crossfix.core.listing import join
 from crossfix.languages import scripts
 from crossfix.languages.base import (
+    Artifacts,
     Case,
     Grammar,
     LanguageRecord,
@@ -416,12 +417,53 @@ def _package_json(data: bytes) -> Part:
     return members(top, 1, len(data) - 1, b"")
 
 
+_ARTIFACTS = Artifacts(
+    dependencies="""node_modules bower_components .pnpm-store .yarn/cache .yarn/unplugged
+        .yarn/releases .yarn/plugins .yarn/sdks""",
+    outputs=""".next .nuxt .output .svelte-kit dist-* lib@package.json out@package.json
+        es@package.json esm@package.json cjs@package.json types@package.json""",
+    generated=""".pnp.cjs .pnp.js .pnp.loader.mjs .pnp.data.json .yarn/install-state.gz
+        package-lock.json pnpm-lock.yaml *.tsbuildinfo *.node *.wasm *.d.ts *_pb.js *_pb.ts
+        .nvmrc .node-version""",
+    compiled={
+        ".js": ".ts .tsx .jsx .coffee .res .pegjs .peggy .jison",
+        ".js.map": ".ts .tsx .jsx .coffee",
+        ".mjs": ".mts .ts",
+        ".cjs": ".cts .ts",
+        ".css": ".scss .sass .less",
+    },
+    settings={
+        ".yarnrc.yml": """nodeLinker yarnPath cacheFolder globalFolder enableGlobalCache
+            compressionLevel pnpMode pnpFallbackMode pnpEnableEsmLoader""",
+        ".npmrc": "store-dir virtual-store-dir node-linker shamefully-hoist shell-emulator",
+    },
+    variables="""NVM_DIR NVM_BIN FNM_DIR FNM_MULTISHELL_PATH VOLTA_HOME PNPM_HOME COREPACK_HOME
+        NODE_PATH NODE_OPTIONS NODE_ENV YARN_GLOBAL_FOLDER YARN_CACHE_FOLDER
+        YARN_ENABLE_GLOBAL_CACHE YARN_NODE_LINKER PLAYWRIGHT_BROWSERS_PATH""",
+    offline={
+        "npm_config_offline": "true",
+        "COREPACK_ENABLE_NETWORK": "0",
+        "YARN_ENABLE_NETWORK": "0",
+    },
+    programs="node",
+    installations="""$COREPACK_HOME|$XDG_CACHE_HOME/node/corepack|~/.cache/node/corepack
+        $PLAYWRIGHT_BROWSERS_PATH|$XDG_CACHE_HOME/ms-playwright|~/.cache/ms-playwright""",
+    caches="""$YARN_GLOBAL_FOLDER/cache|$XDG_DATA_HOME/yarn/berry/cache|~/.yarn/berry/cache
+        $YARN_CACHE_FOLDER $VOLTA_HOME|~/.volta
+        $PNPM_HOME/store|$XDG_DATA_HOME/pnpm/store|~/.local/share/pnpm/store
+        $PNPM_HOME/.tools|$XDG_DATA_HOME/pnpm/.tools|~/.local/share/pnpm/.tools""",
+    build_caches="~/.npm/_cacache",
+    homes="$YARN_GLOBAL_FOLDER",
+    signs="include/node lib/node_modules",
+    credentials=".npmrc etc/npmrc",
+)
 RECORDS = (
     LanguageRecord(
         "JavaScript",
         (".js", ".jsx", ".mjs", ".cjs"),
         _JAVASCRIPT,
         _PROBE,
+        artifacts=_ARTIFACTS,
         test_names=r".*[._-](test|tests|spec)\.[cm]?[jt]sx?",
         runner_settings=r"\.mocharc\..*|(jest|vitest|karma|playwright)\.(config|conf|setup|workspace)\..*|setupTests\.[jt]s",
         manifests=("package.json",),

@@ -7,7 +7,15 @@ from functools import partial
 
 from crossfix.core.listing import join
 from crossfix.languages import scripts
-from crossfix.languages.base import Grammar, LanguageRecord, Probe, Runner, SourceTree, parents
+from crossfix.languages.base import (
+    Artifacts,
+    Grammar,
+    LanguageRecord,
+    Probe,
+    Runner,
+    SourceTree,
+    parents,
+)
 from crossfix.languages.parts import Part, cut, statements
 
 _GRAMMAR = Grammar(
@@ -181,12 +189,33 @@ _GRADLE_SCRIPT = statements(
     r"(tasks\.)?test\b|test(Implementation|RuntimeOnly|CompileOnly|Compile|ing)\b"
     r"|tasks\.\w+\W+[Tt]est\b|.*\b(excludeTestsMatching|startParameter\.excludedTaskNames)\b",
 )
+_ARTIFACTS = Artifacts(
+    outputs="target@pom.xml target@build.sbt .gradle",
+    output_marks="maven-status",
+    generated="*.class *.jar gradlew gradle-wrapper.properties .java-version .sdkmanrc",
+    settings={"local.properties": "sdk.dir ndk.dir"},
+    variables="JAVA_HOME MAVEN_HOME M2_HOME GRADLE_HOME GRADLE_USER_HOME SDKMAN_DIR",
+    offline={"MAVEN_ARGS": "--offline"},
+    programs="java",
+    caches="""~/.m2/repository ~/.m2/wrapper $GRADLE_USER_HOME/wrapper|~/.gradle/wrapper
+        $GRADLE_USER_HOME/jdks|~/.gradle/jdks""",
+    build_caches="$GRADLE_USER_HOME/caches|~/.gradle/caches",
+    homes="$GRADLE_USER_HOME|~/.gradle",
+    # Maven refuses a cached file unless settings.xml, which stays out, names the mirror it came
+    # from. With no record of origins, it takes every file as installed locally.
+    env={"MAVEN_OPTS": "-Daether.enhancedLocalRepository.trackingFilename=_origins"},
+    signs="lib/jvm.cfg jre/lib/rt.jar boot/plexus-classworlds* lib/gradle-launcher*",
+    prefix_variables="JAVA_HOME MAVEN_HOME GRADLE_HOME",
+    etc="java* maven/m2.conf maven/logging m2.conf",
+    credentials="conf/settings.xml gradle.properties",
+)
 RECORDS = (
     LanguageRecord(
         "Java",
         (".java",),
         _GRAMMAR,
         _PROBE,
+        artifacts=_ARTIFACTS,
         test_names=r"(.*[a-z0-9](Test|Tests|IT)|Test[A-Z].*)\.(java|kt|scala|groovy)",
         runner_settings=r"junit-platform\.properties|testng\.xml",
         is_test=_by_source_set,

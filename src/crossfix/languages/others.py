@@ -1,9 +1,10 @@
-"""Languages whose tests crossfix can tell from source, but has no runner for."""
+"""Languages whose tests crossfix can tell from source, but has no runner for; and the
+artifacts that belong to no one language."""
 
 import re
 
 from crossfix.core.listing import join
-from crossfix.languages.base import Grammar, LanguageRecord, Probe, SourceTree, parents
+from crossfix.languages.base import Artifacts, Grammar, LanguageRecord, Probe, SourceTree, parents
 
 _SHELL = Grammar(
     "tree_sitter_bash:language",
@@ -28,6 +29,68 @@ def _in_test_project(path: str, tree: SourceTree) -> bool | None:
     return True if re.search(r"(^|/)[\w.]+\.(\w*Tests?|Specs)/", path) else None
 
 
+_RUBY = Artifacts(
+    dependencies="vendor/bundle vendor/cache vendor@Gemfile .bundle/ruby",
+    generated="*.bundle *_pb.rb .ruby-version .ruby-gemset",
+    settings={
+        ".bundle/config": """BUNDLE_PATH BUNDLE_WITH BUNDLE_WITHOUT BUNDLE_DEPLOYMENT BUNDLE_FROZEN
+            BUNDLE_GEMFILE"""
+    },
+    variables="""RBENV_ROOT RBENV_VERSION GEM_HOME GEM_PATH RUBYLIB RUBYOPT BUNDLE_PATH
+        BUNDLE_GEMFILE BUNDLE_WITH BUNDLE_WITHOUT""",
+    programs="ruby",
+    caches="""$GEM_HOME $BUNDLE_PATH ~/.gem/ruby $XDG_DATA_HOME/gem/ruby|~/.local/share/gem/ruby
+        /var/lib/gems""",
+    signs="lib/ruby",
+    credentials=".gemrc etc/gemrc",
+    clones="""bundler/gems/*/.git cache/bundler/git/* [0-9]*/bundler/gems/*/.git
+        [0-9]*/cache/bundler/git/* ruby/*/bundler/gems/*/.git ruby/*/cache/bundler/git/*""",
+)
+_PHP = Artifacts(
+    dependencies="vendor@composer.json",
+    variables="COMPOSER_HOME COMPOSER_CACHE_DIR",
+    offline={"COMPOSER_DISABLE_NETWORK": "1"},
+    programs="php",
+    installations="""$COMPOSER_HOME/vendor|$XDG_CONFIG_HOME/composer/vendor|~/.config/composer/vendor
+        ~/.composer/vendor""",
+    build_caches="$COMPOSER_CACHE_DIR/files|$COMPOSER_HOME/cache/files"
+    "|$XDG_CACHE_HOME/composer/files|~/.cache/composer/files",
+    homes="$COMPOSER_HOME $COMPOSER_CACHE_DIR",
+    etc="php php.ini php.d",
+    credentials="auth.json",
+)
+_CSHARP = Artifacts(
+    dependencies="packages@*.sln",
+    outputs="bin@*.*proj obj@*.*proj",
+    variables="DOTNET_ROOT NUGET_PACKAGES",
+    programs="dotnet",
+    installations="$DOTNET_ROOT",
+    caches="$NUGET_PACKAGES|~/.nuget/packages",
+    env={"DOTNET_CLI_TELEMETRY_OPTOUT": "1", "DOTNET_NOLOGO": "1"},
+    etc="dotnet",
+    credentials="corefx/cryptography/ NuGet.Config",
+)
+_MISE = Artifacts(
+    programs="mise",
+    installations="$MISE_DATA_DIR|$XDG_DATA_HOME/mise|~/.local/share/mise",
+    tables={"$XDG_CONFIG_HOME/mise/config.toml|~/.config/mise/config.toml": "tools"},
+    env={"MISE_TRUSTED_CONFIG_PATHS": "{repo}"},
+)
+_ANY_LANGUAGE = Artifacts(
+    dependencies="third_party third-party 3rdparty deps",
+    outputs="build _build dist generated _generated __generated__ gen",
+    generated="*.lock *.mo *.gen.* *.generated.* .tool-versions",
+    variables="""USER LOGNAME LANG LANGUAGE TZ LC_ALL LC_COLLATE LC_CTYPE LC_MESSAGES LC_MONETARY
+        LC_NUMERIC LC_TIME PATH XDG_CACHE_HOME XDG_DATA_HOME XDG_CONFIG_HOME ASDF_DIR ASDF_DATA_DIR
+        ASDF_*_VERSION MISE_DATA_DIR MISE_ENV MISE_*_VERSION OMP_NUM_THREADS MKL_NUM_THREADS
+        OPENBLAS_NUM_THREADS OPENBLAS_CORETYPE""",
+    installations="~/.tool-versions",
+    homes="$XDG_CACHE_HOME $XDG_DATA_HOME $XDG_CONFIG_HOME",
+    etc="perl",
+    credentials=".env .netrc .git-credentials",
+    clones=".git plugins/*/.git",
+)
+SHARED_ARTIFACTS = (_MISE, _ANY_LANGUAGE)
 RECORDS = (
     LanguageRecord(
         "shell",
@@ -41,6 +104,7 @@ RECORDS = (
         "Ruby",
         (".rb",),
         probe=Probe("ruby", "ruby --version"),
+        artifacts=_RUBY,
         test_names=r"test_.*\.rb|.*_(test|tests|spec)\.rb",
         runner_settings=r"\.rspec|(spec|rails|test)_helper\.rb",
         manifests=("Gemfile",),
@@ -56,6 +120,7 @@ RECORDS = (
         "PHP",
         (".php",),
         probe=Probe("php", "php --version"),
+        artifacts=_PHP,
         test_names=r".*[a-z0-9]Tests?\.php|.*\.phpt",
         runner_settings=r"phpunit(\.dist)?\.xml(\.dist)?",
         manifests=("composer.json",),
@@ -71,6 +136,7 @@ RECORDS = (
         "C#",
         (".cs",),
         probe=Probe("dotnet", "dotnet --version"),
+        artifacts=_CSHARP,
         test_names=r".*[a-z0-9]Tests?\.cs",
         runner_settings=r".*\.runsettings|xunit\.runner\.json",
         is_test=_in_test_project,

@@ -14,7 +14,15 @@ from itertools import accumulate, chain, takewhile
 
 from crossfix.core.listing import join
 from crossfix.languages import scripts
-from crossfix.languages.base import Grammar, LanguageRecord, Probe, Runner, SourceTree, parents
+from crossfix.languages.base import (
+    Artifacts,
+    Grammar,
+    LanguageRecord,
+    Probe,
+    Runner,
+    SourceTree,
+    parents,
+)
 from crossfix.languages.parts import Part, sections
 
 _GRAMMAR = Grammar(
@@ -403,12 +411,48 @@ def _doctests(data: bytes) -> Part:
 
 
 _INI = sections(r"(tool:)?pytest\.|testenv|coverage:", indented_keys=False)
+_ARTIFACTS = Artifacts(
+    dependencies="__pypackages__ .eggs .pixi site-packages",
+    dependency_marks="pyvenv.cfg conda-meta",
+    outputs="*.egg-info *.dist-info _skbuild",
+    generated="""_version.py version.py __version__.py _version_meson.py _scm_version.py *.pyd
+        *_pb2.py *_pb2.pyi *_pb2_grpc.py *_rc.py parsetab.py lextab.py *_parsetab.py *_lextab.py
+        .python-version""",
+    compiled={".c": ".pyx", ".cpp": ".pyx", ".py": ".ui .py.in", ".pyx": ".pyx.tp .pyx.in"},
+    variables="""VIRTUAL_ENV PYTHONPATH PYTHONHASHSEED PYTHONUTF8 PYENV_ROOT PYENV_VERSION
+        CONDA_PREFIX CONDA_DEFAULT_ENV CONDA_EXE MAMBA_ROOT_PREFIX UV_PYTHON UV_PYTHON_INSTALL_DIR
+        UV_PROJECT_ENVIRONMENT UV_CACHE_DIR POETRY_HOME POETRY_CACHE_DIR POETRY_VIRTUALENVS_*
+        WORKON_HOME PIXI_HOME DJANGO_SETTINGS_MODULE""",
+    online_variables="PIP_INDEX_URL UV_DEFAULT_INDEX",
+    offline={"PIP_RETRIES": "0", "UV_OFFLINE": "1", "CONDA_OFFLINE": "true"},
+    programs="python python3 uv poetry pipenv conda mamba micromamba pixi",
+    installations="""$UV_PYTHON_INSTALL_DIR|$XDG_DATA_HOME/uv/python|~/.local/share/uv/python
+        $PIXI_HOME/envs|~/.pixi/envs ~/.conda/envs $MAMBA_ROOT_PREFIX/envs""",
+    environments="$POETRY_VIRTUALENVS_PATH|$POETRY_CACHE_DIR/virtualenvs"
+    "|$XDG_CACHE_HOME/pypoetry/virtualenvs|~/.cache/pypoetry/virtualenvs"
+    " $WORKON_HOME|$XDG_DATA_HOME/virtualenvs|~/.local/share/virtualenvs",
+    # pyenv's pip fails if it cannot rewrite the shims.
+    caches="$PYENV_ROOT/shims|~/.pyenv/shims",
+    build_caches="$UV_CACHE_DIR|$XDG_CACHE_HOME/uv|~/.cache/uv",
+    homes="$UV_CACHE_DIR $POETRY_CACHE_DIR",
+    tables={"$XDG_CONFIG_HOME/pypoetry/config.toml|~/.config/pypoetry/config.toml": "virtualenvs"},
+    env={"PIXI_FROZEN": "true", "PIXI_NO_INSTALL": "true"},
+    signs="pyvenv.cfg conda-meta lib/python[23]*/os.py lib/pypy*/os.py",
+    prefix_variables="VIRTUAL_ENV CONDA_PREFIX UV_PROJECT_ENVIRONMENT",
+    etc="python3*",
+    credentials="""pip.conf .condarc condarc condarc.d/ .mambarc pkgs/urls pkgs/urls.txt
+        conda-meta/state conda-meta/history etc/conda/activate.d/env_vars.sh bin/postactivate
+        src/*/.env""",
+    activation="activate* bin/[aA]ctivate* etc/conda/activate.d/*",
+    clones="src/*/.git git-v*/db/*/.git git-v*/checkouts/*/*/.git",
+)
 RECORDS = (
     LanguageRecord(
         "Python",
         (".py",),
         _GRAMMAR,
         _PROBE,
+        artifacts=_ARTIFACTS,
         test_names=_TEST_NAME,
         runner_settings=r"conftest\.py|\.?pytest\.(ini|toml)|(site|user)customize\.py",
         is_test=_stands_in_for_a_runner,

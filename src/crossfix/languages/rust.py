@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from crossfix.core.listing import join
 from crossfix.languages import scripts
 from crossfix.languages.base import (
+    Artifacts,
     Case,
     CaseOutcome,
     Grammar,
@@ -174,12 +175,34 @@ def _read_cases(output: str) -> Iterator[Case]:
                 name = None
 
 
+_CARGO_TABLES = "alias build profile registries source target unstable"
+_ARTIFACTS = Artifacts(
+    dependencies="vendor@Cargo.toml",
+    outputs="target@Cargo.toml",
+    output_marks=".rustc_info.json",
+    generated="rust-toolchain rust-toolchain.toml",
+    variables="CARGO_HOME RUSTUP_HOME RUSTUP_TOOLCHAIN RUSTFLAGS RUST_BACKTRACE",
+    offline={"CARGO_NET_OFFLINE": "true"},
+    programs="cargo",
+    installations="$CARGO_HOME/bin|~/.cargo/bin $RUSTUP_HOME|~/.rustup",
+    caches="$CARGO_HOME/registry|~/.cargo/registry $CARGO_HOME/git|~/.cargo/git",
+    homes="$CARGO_HOME|~/.cargo",
+    # Cached crates are filed under the mirror that this names.
+    tables={
+        "$CARGO_HOME/config|~/.cargo/config": _CARGO_TABLES,
+        "$CARGO_HOME/config.toml|~/.cargo/config.toml": _CARGO_TABLES,
+    },
+    signs="lib/rustlib",
+    credentials="credentials credentials.toml",
+    clones="db/* checkouts/*/*/.git index/*/.git",
+)
 RECORDS = (
     LanguageRecord(
         "Rust",
         (".rs",),
         _GRAMMAR,
         _PROBE,
+        artifacts=_ARTIFACTS,
         test_names=r"tests\.rs|.*_(test|tests)\.rs",
         runner_settings=r"nextest\.toml",
         is_test=_is_test_module,

@@ -13,7 +13,7 @@ from crossfix.config.sandbox import SandboxConfig
 from crossfix.core import programs
 from crossfix.core.errors import SandboxError
 from crossfix.core.files import remove
-from crossfix.languages.artifacts import words
+from crossfix.languages import artifact_words
 from crossfix.sandboxes.base import Layout, Mount, Sandbox
 from crossfix.sandboxes.mounts import (
     RUNNER,
@@ -138,7 +138,7 @@ def _system() -> Iterator[Item]:
             yield Item("link", path, path.readlink())
         elif path.exists():
             yield Item("show", path, path)
-    for pattern in (*ETC.split(), *words("etc")):
+    for pattern in (*ETC.split(), *artifact_words("etc")):
         for path in Path("/etc").glob(pattern):
             if path.is_symlink() and is_system(path.resolve()):
                 yield Item("link", path, path.resolve())

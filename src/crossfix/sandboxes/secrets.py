@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from crossfix.core.files import read_beneath
-from crossfix.languages.artifacts import ECOSYSTEMS, words
+from crossfix.languages import ECOSYSTEMS, artifact_words
 
 MAX_READ_BYTES = 2**20
 SECRET_FOLDER = re.compile(
@@ -131,7 +131,7 @@ def clone_stand_ins(git_folder: Path) -> dict[Path, bytes]:
 
 
 def _matches(folder: Path, field: str) -> Iterator[Path]:
-    for pattern in words(field):
+    for pattern in artifact_words(field):
         head = pattern.partition("/")[0]
         if "*" in head or os.access(f"{folder}/{head}", os.F_OK):  # Far quicker than a glob.
             # A package may be called `credentials`.

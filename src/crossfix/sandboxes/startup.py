@@ -10,10 +10,10 @@ from collections.abc import Mapping
 from fnmatch import translate
 
 from crossfix.config.sandbox import SandboxConfig
-from crossfix.languages.artifacts import ECOSYSTEMS, words
+from crossfix.languages import ECOSYSTEMS, artifact_words
 from crossfix.sandboxes.base import Layout
 
-ALLOWED = re.compile("|".join(map(translate, words("variables"))))
+ALLOWED = re.compile("|".join(map(translate, artifact_words("variables"))))
 CERTIFICATES = (
     "SSL_CERT_FILE",
     "REQUESTS_CA_BUNDLE",
@@ -21,7 +21,7 @@ CERTIFICATES = (
     "NODE_EXTRA_CA_CERTS",
     "PIP_CERT",
 )
-ALLOWED_WITH_NETWORK = re.compile("|".join((*words("online_variables"), *CERTIFICATES)))
+ALLOWED_WITH_NETWORK = re.compile("|".join((*artifact_words("online_variables"), *CERTIFICATES)))
 PROXY = re.compile(r"(https?|no)_proxy", re.IGNORECASE)
 
 

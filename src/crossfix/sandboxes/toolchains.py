@@ -10,7 +10,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from crossfix.languages.artifacts import ECOSYSTEMS, Artifacts, words
+from crossfix.languages import ECOSYSTEMS, artifact_words
+from crossfix.languages.base import Artifacts
 from crossfix.sandboxes.secrets import URL_LOGIN, read_head, safe_settings
 
 SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store")
@@ -18,7 +19,7 @@ ALTERNATIVES = Path("/etc/alternatives")
 
 MANAGER_SIGNS = ("shims", "bin/brew", "bin/asdf", "bin/volta")
 """Version managers, which may well be git clones."""
-SIGNS = (*MANAGER_SIGNS, *words("signs"))
+SIGNS = (*MANAGER_SIGNS, *artifact_words("signs"))
 _SYSTEM_PREFIXES = tuple(f"{folder}/" for folder in (*SYSTEM, ALTERNATIVES))
 
 
@@ -45,7 +46,9 @@ class Toolchains:
         for entry in _usable(search_path.split(os.pathsep)):
             self._add_path_entry(entry)
         self._follow_links(ALTERNATIVES)
-        for prefix in _usable(os.environ.get(name, "") for name in words("prefix_variables")):
+        for prefix in _usable(
+            os.environ.get(name, "") for name in artifact_words("prefix_variables")
+        ):
             self._add_installation(prefix)
         libraries = os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep)
         for listing in Path("/etc/ld.so.conf.d").glob("*.conf"):

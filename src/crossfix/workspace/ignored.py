@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Literal
 
 from crossfix.core.listing import Listing, join
-from crossfix.languages.artifacts import ECOSYSTEMS, words
+from crossfix.languages import ECOSYSTEMS, artifact_words
 from crossfix.sandboxes.secrets import (
     ENV_FILE,
     SECRET_FILE,
@@ -45,7 +45,7 @@ GENERATED_HEADER = re.compile(
     re.IGNORECASE | re.DOTALL,
 )
 CODE = re.compile(
-    r"Makefile|.*\.(py[ix]?|[cm]?[jt]sx?|go|rs|java|kt|scala|[ch](pp|xx)?|cc|inc|rb|php|cs|swift"
+    r"Makefile|.*\.(py[ix]?|[cm]?[jt]sx?|go|rs|java|kt|scala|[ch](pp|xx)?|cc|hh|inc|rb|php|cs|swift"
     r"|dart|exs?|lua|p[lm]|(ba)?sh)"
 )
 PROSE = re.compile(r"PKG-INFO|METADATA|.*\.(map|html|md|rst)")
@@ -68,7 +68,7 @@ class Live:
 
 def is_dependency_folder(folder: Path) -> bool:
     """Installed packages beyond doubt, even if git was not told to ignore them."""
-    marks = words("dependency_marks")
+    marks = artifact_words("dependency_marks")
     return folder.name == "node_modules" or any(os.access(folder / m, os.F_OK) for m in marks)
 
 
@@ -105,7 +105,7 @@ def listed(path: str, globs: Sequence[str]) -> bool | None:
 def _names(field: str) -> dict[str, re.Pattern[str]]:
     """Patterns of a path's last two names, by the glob of the sibling that they need, if any."""
     globs = defaultdict(list)
-    for glob, _, sibling in (word.partition("@") for word in words(field)):
+    for glob, _, sibling in (word.partition("@") for word in artifact_words(field)):
         globs[sibling].append(("" if "/" in glob else "[^/]*/") + translate(glob))
     return {sibling: re.compile("|".join(each)) for sibling, each in globs.items()}
 
@@ -200,7 +200,9 @@ class Admission:
                 return
             if place != "folder" or wish:
                 self.folders.append(path)
-            marked = any(os.access(folder / mark, os.F_OK) for mark in words("output_marks"))
+            marked = any(
+                os.access(folder / mark, os.F_OK) for mark in artifact_words("output_marks")
+            )
             built = place == "output" or marked or self._is(path, "outputs")
             place = "output" if built else "folder"
         for entry in self._entries(path):
@@ -335,7 +337,7 @@ class Admission:
         entries = self._entries(folder)
         names = {entry.name for entry in entries}
         in_clone = in_clone or ".git" in names
-        if folder != root and not names.isdisjoint(words("dependency_marks")):
+        if folder != root and not names.isdisjoint(artifact_words("dependency_marks")):
             masks |= self._relative(stand_ins(self._top / folder))
         for entry in entries:
             name, path = entry.name, f"{folder}/{entry.name}"

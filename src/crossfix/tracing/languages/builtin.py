@@ -65,7 +65,7 @@ JAVASCRIPT = Language(
 
 NATIVE = Language(
     name="C, C++ and Rust",
-    suffixes=tuple(dict.fromkeys((*_suffixes("C", "C++", "Rust"), ".hh", ".hxx"))),
+    suffixes=_suffixes("C", "C++", "Rust"),
     setup="""
         gdb -nx -batch -ex 'python pass' &>/dev/null </dev/null ||
             { note "Tracing C, C++ and Rust needs gdb with Python: install gdb."; return; }
