@@ -17,7 +17,7 @@ class ProjectConfig(Section):
     build: str | None = Field(None, description="Runs before any test, on every tree.")
     checks: tuple[str, ...] = Field((), description="Commands that a patch must keep passing.")
     services: tuple[Service, ...] = Field((), description="Started inside each sandbox.")
-    test_seconds: float = Field(15, gt=0, description="For its own tests, on each tree.")
+    test_seconds: float = Field(14, gt=0, description="For its own tests, on each tree.")
     notes: str = Field("", description="Guidance for the model, such as AGENTS.md.")
     protected: tuple[str, ...] = Field((), description="Globs of paths that must not change.")
     test_files: tuple[str, ...] = Field((), description="Globs of further test files.")

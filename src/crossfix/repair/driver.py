@@ -89,7 +89,9 @@ class Driver:
             self.record.versions["sandbox"] = workspace.backend.name
             stack.callback(asyncio.create_task(self._seal_when_ready(workspace)).cancel)
             examiner = Examiner(Judge(workspace))
-            failures = await stack.enter_async_context(preflight(examiner, notify))
+            failures = await stack.enter_async_context(
+                preflight(examiner, notify, sample=self.record.job == "fix")
+            )
             model = self.model or await self._open_model(stack)
             context = RunContext(
                 self.run, task, self.config, workspace, examiner, model, self.observer
@@ -156,7 +158,9 @@ class Driver:
         if winner:
             write_atomically(self.run.patch, winner.patch)
             if changes := winner.suite.test_changes:
-                write_atomically(self.run.tests_diff, await context.workspace.diff(changes))
+                write_atomically(
+                    self.run.tests_diff, await context.workspace.diff(changes, winner.fix or {})
+                )
         self.record.winner, self.record.reason = chosen.winner, chosen.reason
         self.record.status = (
             "no_patch" if not winner else "verified" if chosen.verified else "unverified"

@@ -16,13 +16,14 @@ Notify = Callable[[str], None]
 
 
 @asynccontextmanager
-async def preflight(examiner: Examiner, notify: Notify) -> AsyncIterator[str]:
-    """Gives how the user's commands fail, for the model. The project's own are tried meanwhile."""
+async def preflight(examiner: Examiner, notify: Notify, *, sample: bool) -> AsyncIterator[str]:
+    """Gives how the user's commands fail, for the model. A `sample` of the project's tests is
+    tried meanwhile."""
     shown = [
         await _try_command(examiner, await baseline(examiner.judge, test), notify)
         for test in examiner.user_tests
     ]
-    rest = asyncio.create_task(_try_project(examiner, notify))
+    rest = asyncio.create_task(_try_project(examiner, notify, sample))
     try:
         yield "\n".join(filter(None, shown))
     finally:
@@ -71,16 +72,14 @@ def _last_lines(output: str) -> str:
     return "\n".join(f"  | {line[:LINE_CHARS]}" for line in said[-SHOWN_LINES:] or ["(no output)"])
 
 
-async def _try_project(examiner: Examiner, notify: Notify) -> None:
+async def _try_project(examiner: Examiner, notify: Notify, sample: bool) -> None:
     with suppress(CrossfixError, OSError):  # Whoever needs these results will meet it too.
         checks = [test for test in await examiner.given() if test not in examiner.user_tests]
         for result in [await baseline(examiner.judge, test) for test in checks]:
             if not result.valid:
                 why = await sandbox_cause(examiner, result) or ""
                 notify(f"`{result.test.name}` fails already, so it judges no patch. {why}".strip())
-        for result in (
-            await examiner.project.sample() if examiner.judge.workspace.task.issue else []
-        ):
+        for result in await examiner.project.sample() if sample else []:
             if cause := await sandbox_cause(examiner, result):
                 return notify(f"Some of the project's tests cannot run in the sandbox: {cause}")
     return None

@@ -308,7 +308,9 @@ async def rescue_work(run: RunFolder, task: Task, config: Config, notify: Notify
                     write_atomically(folder.patch, await workspace.diff(found.fix))
                     folder.tests_diff.unlink(missing_ok=True)
                     if found.tests:
-                        write_atomically(folder.tests_diff, await workspace.diff(found.tests))
+                        write_atomically(
+                            folder.tests_diff, await workspace.diff(found.tests, found.fix)
+                        )
     remove(run.work / run.candidates_folder.name)
 
 

@@ -7,7 +7,7 @@ from functools import cached_property
 from math import ceil
 
 from crossfix.core.concurrency import gather
-from crossfix.languages import find_runners
+from crossfix.languages import find_runners, language_of
 from crossfix.languages.base import Runner
 from crossfix.runs.matrix import OWN_TESTS, PROJECT, Coverage
 from crossfix.testing.changed import changed_files
@@ -17,11 +17,17 @@ from crossfix.testing.suite import Test, command_test
 from crossfix.testing.verdicts import Baseline, SetAside, Verdict, baseline, verdict
 from crossfix.workspace.changes import Changes, digest
 
-BATCH_BYTES = (40_000, 600_000, 5_000_000)
-"""Of test code in each run of a runner. The first is small, so that most failures come early."""
+SMALL_SUITE_BYTES = 40_000
+"""Of test code. Less is run in one go."""
+BATCH_BYTES = (1, 100_000, 400_000, 5_000_000)
+"""In each run of a larger suite. The likeliest file goes alone, for an early failure."""
+COMPILED_BATCH_BYTES = (400_000, 5_000_000)
+"""Each run may compile the project again, so there are fewer."""
 MOST_BATCH_FILES = 500
 FIRST_LIMIT = 12
-"""In time budgets. A runner's first batch may have to compile the project, and is not charged."""
+"""In time budgets, for a runner's first batch: the likeliest tests are worth waiting for."""
+SHORTEST_RUN = 2
+"""Seconds. With less left, no batch is begun."""
 SLOWER = 3
 """A patch may make tests take this many times their limit before that counts as a hang."""
 
@@ -120,16 +126,21 @@ class ProjectTests:
     async def run(self, fix: Changes, set_aside: SetAside = {}) -> ProjectResult:
         result, seconds_left = ProjectResult(), self._budget
         for plan in await self._plans(fix):
-            start_up: float | None = None
-            for batch in plan:
-                if result.failure or (seconds_left <= 0 and result.batches):
+            compiling = 0.0
+            for number, batch in enumerate(plan):
+                if result.failure or (seconds_left < SHORTEST_RUN and result.batches):
                     result.left += len(batch.files)
                     continue
-                limit = self.first_limit if start_up is None else start_up + max(seconds_left, 1)
+                limit = (
+                    compiling + (seconds_left if result.batches else self._budget)
+                    if number
+                    else self.first_limit
+                )
                 found = await self._try(batch, limit, fix, set_aside)
                 seconds = found.baseline.before.seconds
-                start_up = min(seconds, start_up or seconds)
-                seconds_left -= seconds - start_up
+                if not number and _compiles(batch.runner):
+                    compiling = seconds
+                seconds_left -= max(seconds - compiling, 0)
                 if found.valid:
                     result.batches.append((batch, found))
                 elif found.baseline.outcome == "timeout":
@@ -174,13 +185,20 @@ class ProjectTests:
         ]
 
     def _cut(self, runner: Runner, files: list[str]) -> Iterator[Batch]:
-        for most_bytes in BATCH_BYTES:
+        small = sum(len(self._texts[path]) for path in files) <= SMALL_SUITE_BYTES
+        sizes = COMPILED_BATCH_BYTES if small or _compiles(runner) else BATCH_BYTES
+        for most_bytes in sizes:
             size, taken = 0, 0
             while taken < min(len(files), MOST_BATCH_FILES) and size < most_bytes:
                 size += len(self._texts[files[taken]])
                 taken += 1
             if taken:
-                # It runs whole, and one order lets patches share the starting tree's result.
-                whole = most_bytes == BATCH_BYTES[0]
-                yield Batch(runner, sorted(files[:taken]) if whole else files[:taken])
+                # The first runs whole, and one order lets patches share the starting tree's result.
+                batch = files[:taken]
+                yield Batch(runner, sorted(batch) if most_bytes == sizes[0] else batch)
             files = files[taken:]
+
+
+def _compiles(runner: Runner) -> bool:
+    language = language_of(runner.files[0])
+    return not (language and language.grammar and language.grammar.runs_on_load)

@@ -112,7 +112,7 @@ class Workspace:
         return await capture.proposal(partial(self.split, test_scripts=test_scripts))
 
     async def tree(self, name: str, saved: Sequence[Path] = ()) -> Tree:
-        """The tree of that name as it was left, or else a new one with the `saved` fix and tests."""
+        """The tree of that name as it was left, or a new one with the `saved` fix and tests."""
         live, folder = await self.ready(), self.run.work / name
         overlaid = (folder / "upper").exists() if folder.exists() else self.backend.overlays
         if overlaid and not self.backend.overlays:
