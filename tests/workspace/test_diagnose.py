@@ -115,6 +115,17 @@ async def test_a_refused_port_is_the_sandboxs_if_the_user_serves_it(workspace, p
             assert await diagnose(ws, "python3 t.py") is None
 
 
+async def test_a_refused_port_needs_a_service_if_it_is_a_fixed_one(workspace, project):
+    ports = {6360: True, 1: False, 9999: False, 60999: False}
+    connect = "import socket\nWAIT = 5432\nsocket.create_connection(('localhost', {0}))"
+    write(project, {f"t{port}.py": connect.format(port) for port in ports})
+    async with workspace(project) as ws:
+        for port, fixed in ports.items():
+            for command in (f"python3 t{port}.py", f"node -e 'net.connect({port})'"):
+                line = await diagnose(ws, command)
+                assert f"port: {port}}}]}}`" in line if fixed else line is None
+
+
 @needs.program("redis-server", "redis-cli")
 async def test_the_line_for_redis_can_be_pasted(workspace, project):
     async with workspace(project) as ws:

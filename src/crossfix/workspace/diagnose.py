@@ -39,6 +39,10 @@ SERVERS = {
     **dict.fromkeys((3306, 5432, 5672, 9092, 9200), ""),
 }
 """The ports of well-known servers, with a command where one line starts them."""
+FIXED_PORTS = range(1024, 32768)
+MADE_UP_PORTS = (1234, 9999, 12345)
+"""A test that wants a refusal takes one of these, a privileged port or an ephemeral one."""
+LOCAL = r"(?:localhost|127\.0\.0\.1|0\.0\.0\.0|::1)\W{1,5}(?:port\W)?"
 
 NO_ERROR = re.compile(
     r"(?i)warn|skip|\bxfail|\bdebug\b[^/]|\binfo\b[^/]|ignoring|falling back|using default"
@@ -302,13 +306,17 @@ class Diagnosis:
     def _refused_port(self, served: Callable[[], dict[int, str]]) -> str | None:
         if not (lines := self._lines(REFUSED)):
             return None
-        ports = _numbers(lines, r"(?:[:=]|port |', )")
+        ports, local = _numbers(lines, r"(?:[:=]|port |', )"), _numbers(lines, LOCAL)
         if not ports:  # Python's own error has none, so the code must tell.
-            ports = _numbers([self._text, *self._named_code], r"(?<!\.py:)(?<!line )\b")
+            local = _numbers(self._named_code, rf"(?i)(?:{LOCAL}|(?<![a-z])port\W{{1,5}})", 1)
+            ports = local or _numbers([self._text, *self._named_code], r"(?<!\.py:)(?<!line )\b")
+        fixed = {port for port in local if port in FIXED_PORTS and port not in MADE_UP_PORTS}
         services, listening = self.config.project.services, served()
         private = self.backend != "none"
         for port in ports:
-            wanted = (private and port in listening) or (port in SERVERS and not services)
+            wanted = (private and port in listening) or (
+                port in {*SERVERS, *fixed} and not services
+            )
             if wanted and all(port != service.port for service in services):
                 command = SERVERS.get(port) or "COMMAND THAT STARTS IT"
                 if listening.get(port) == "redis-server":
@@ -329,8 +337,9 @@ class Diagnosis:
         )
 
 
-def _numbers(texts: Iterable[str], before: str) -> list[int]:
-    found = (int(n) for text in texts for n in re.findall(rf"{before}(\d{{4,5}})\b", text))
+def _numbers(texts: Iterable[str], before: str, least_digits: int = 4) -> list[int]:
+    number = rf"{before}(\d{{{least_digits},5}})\b"
+    found = (int(n) for text in texts for n in re.findall(number, text))
     return list(dict.fromkeys(found))
 
 
