@@ -104,6 +104,34 @@ def test_a_package_is_built_only_if_its_tests_need_it(imported, build):
     assert find_build(tree_of(files)) == build
 
 
+@pytest.mark.parametrize(
+    ("path", "imported", "built"),
+    [
+        ("test/a.test.js", "@x/b", "zb"),
+        ("test/helper.js", "@x/b/part", "zb"),
+        ("test/a.test.js", "../packages/b", "zb"),
+        ("packages/app/a.test.js", "../b/dist/part.js", "zb"),
+        ("packages/app/index.js", "@x/b", "zb"),
+        ("packages/b/bin.js", "./dist/index.js", "z"),
+        ("examples/a.js", "@x/b", "z"),
+        ("test/a.test.js", "@x/big", "z"),
+    ],
+)
+def test_an_import_needs_no_declaration_to_be_built(path, imported, built):
+    build = {"scripts": {"build": "tsc"}}
+    files = {
+        "package.json": '{"workspaces": ["packages/*"]}',
+        "packages/app/package.json": '{"name": "app"}',
+        "packages/b/package.json": json.dumps({"name": "@x/b", "main": "dist/index.js"} | build),
+        "packages/b/src/index.ts": "import z from 'z'",
+        "packages/z/package.json": json.dumps({"name": "z", "main": "index.js"} | build),
+        "packages/z/index.ts": "",
+        path: f"require('{imported}')",
+    }
+    steps = (f"(cd ./packages/{name} && npm run build)" for name in built)
+    assert find_build(tree_of(files)) == " && ".join(steps)
+
+
 @pytest.mark.parametrize("script", ["ava", "tsc && mocha dist/test"])
 def test_any_other_test_script_is_run_whole(script):
     files = {"package.json": json.dumps({"scripts": {"test": script}}), "test/a.test.ts": "it('a')"}

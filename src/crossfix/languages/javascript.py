@@ -70,6 +70,10 @@ _TAKES_A_VALUE = (
     r"|exclude|reporters?|maxWorkers|test-reporter.*|env-file)|-[crR]"
 )
 _NEVER_RUN = r"(^|/)(node_modules|\.\w+|fixtures?|__fixtures__|__mocks__)/|\.d\.ts$"
+_NEVER_IMPORTED = rf"{_NEVER_RUN}|(^|/)(examples?|demos?|docs?|bench\w*|website|playground)/"
+_AMONG_TESTS = r"(^|/)(tests?|__tests__|specs?)(/|\.\w+$)"
+_OUTPUT = r"(dist|build|lib|out)\b[\w-]*"
+_IMPORT = re.compile(r"""\b(?:from|require\(|import\(?)\s*["']([\w@.][^"'\n]*)["']""")
 
 _NOTE = r"""
 const fs = require("fs"), path = require("path");
@@ -185,7 +189,7 @@ class _Packages:
     def __init__(self, tree: SourceTree) -> None:
         self.tree = tree
         self.manifest, self.calls = cache(self._read_manifest), cache(self._find_calls)
-        self.choice = cache(self._choose)
+        self.choice, self.is_built = cache(self._choose), cache(self._is_built)
 
     def _read_manifest(self, folder: str) -> dict[str, Any]:
         with suppress(ValueError, TypeError, RecursionError):
@@ -236,7 +240,7 @@ class _Packages:
         if not re.search(r"\.[cm]?[jt]sx?$", path) or re.search(_NEVER_RUN, path):
             return None
         named = re.fullmatch(_TEST_NAME, path.rpartition("/")[2])
-        if not named and not re.search(r"(^|/)(tests?|__tests__|specs?)(/|\.\w+$)", path):
+        if not named and not re.search(_AMONG_TESTS, path):
             return None
         text = self.tree.text(path)
         if "@playwright/test" in text or (
@@ -297,27 +301,32 @@ class _Packages:
             ):
                 yield word
 
-    def is_built(self, folder: str) -> bool:
+    def _is_built(self, folder: str) -> bool:
         """Whether it is imported through a file that the repository lacks."""
         fields = [self.manifest(folder).get(name) for name in ("main", "module", "exports")]
-        entries = re.findall(r'"(?:\./)?([\w.-]+)/[^"]*"', json.dumps(fields))
-        return any(
-            join(folder, top) not in self.tree.listing.children for top in entries if top != "."
-        )
+        entries = re.findall(r'"(?:\./)?([\w-][^"]*(?:/[^"]*|\.[cm]?js))"(?!:)', json.dumps(fields))
+        return not all(self.is_there(join(folder, entry.partition("*")[0])) for entry in entries)
 
-    def imports_own_build(self, folder: str) -> bool:
-        name = re.escape(str(self.manifest(folder).get("name")))
-        whole = rf"|{name}|\.\./?" if self.is_built(folder) else ""
-        built = r"(?:\.\./)+(dist|build|lib|out)\b[\w./-]*"
-        imports = rf"""(?:from|require\(|import\()\s*["'](?:{built}{whole})["']"""
-        tests = filter(self.choice, self.tree.listing.files_at(folder))
-        found = {top for path in tests for top in re.findall(imports, self.tree.text(path))}
-        folders = {
-            path.rpartition("/")[2]
-            for path in self.tree.listing.children
-            if path.startswith(folder)
-        }
-        return any(not top or top not in folders for top in found)
+    def is_there(self, path: str) -> bool:
+        listing, path = self.tree.listing, path.rstrip("/")
+        return path in listing.children or any(path + end in listing.files for end in ("", ".js"))
+
+    def builds_imported(self, path: str, named: dict[str, str]) -> Iterator[str]:
+        """The packages whose built files a file imports. Hoisting lets it name any of them."""
+        for name in set(_IMPORT.findall(self.tree.text(path))):
+            if name[0] != ".":
+                folder = named.get("/".join(name.split("/")[: 1 + (name[0] == "@")]))
+                if folder is not None and self.is_built(folder):
+                    yield folder
+                continue
+            target = scripts.relative(join(path.rpartition("/")[0], name), "")
+            target = "" if target == "." else target
+            if self.tree.has(target, "package.json"):
+                yield from [target] * self.is_built(target)
+            elif (folder := self.tree.nearest(target, "package.json")) is not None:
+                top = scripts.relative(target, folder).partition("/")[0]
+                if re.fullmatch(_OUTPUT, top) and not self.is_there(join(folder, top)):
+                    yield folder
 
 
 def _program_in(words: list[str], tool: str) -> int | None:
@@ -359,18 +368,33 @@ def _build(tree: SourceTree) -> str | None:
     )
     samples = rf"{_NEVER_RUN}|(^|/)(tests?|examples?)/"
     folders = [path.rpartition("/")[0] for path in manifests if not re.search(samples, path)]
+    builders = {
+        folder: next(
+            (f for f in parents(join(folder, "_")) if "build" in packages.table(f, "scripts")), None
+        )
+        for folder in folders
+    }
+    if all(builder is None for builder in builders.values()):
+        return None
     named = {str(packages.manifest(folder).get("name")): folder for folder in folders}
     needs = {f: [named[name] for name in packages.needs(f) if name in named] for f in folders}
-    needed = {folder for each in needs.values() for folder in each}
+    wanted = {folder for each in needs.values() for folder in each if packages.is_built(folder)}
+    for path in sorted(tree.listing.files):
+        if re.search(r"\.[cm]?[jt]sx?$", path) and not re.search(_NEVER_IMPORTED, path):
+            owner = next((folder for folder in parents(path) if folder in needs), "")
+            is_test = re.search(_AMONG_TESTS, path) or packages.choice(path)
+            if not is_test and len(folders) == 1:
+                continue
+            for folder in packages.builds_imported(path, named):
+                if folder != owner:
+                    needs.setdefault(owner, []).append(folder)
+                # A package's own launcher imports its build, whether or not a test does.
+                wanted.update([folder] if is_test or folder != owner else [])
     with suppress(CycleError):
         folders = list(TopologicalSorter(needs).static_order())
     steps = []
     for folder in folders:
-        above = parents(join(folder, "_"))
-        builder = next((f for f in above if "build" in packages.table(f, "scripts")), None)
-        if builder is not None and (
-            (folder in needed and packages.is_built(folder)) or packages.imports_own_build(folder)
-        ):
+        if folder in wanted and (builder := builders.get(folder)) is not None:
             place = shlex.quote(f"./{scripts.relative(builder, tree.subfolder)}")
             steps.append(f"(cd {place} && {packages.manager(builder)} run build)")
     return " && ".join(dict.fromkeys(steps)) or None
