@@ -16,12 +16,18 @@ def random_matrix(draw):
         f"{n:02}": draw.choice([n - 1, n - 1, draw.randrange(count)]) for n in range(1, count + 1)
     }
     candidates = [
-        MatrixCandidate(name=name, patch_hash=str(patch), patch_bytes=patches[patch][0])
+        MatrixCandidate(
+            name=name,
+            patch_hash=str(patch),
+            patch_bytes=patches[patch][0],
+            token_pairs=[patch % 3, 3 + patch % 2],
+            sets_aside=patch == 2,
+        )
         for name, patch in made.items()
     ]
     behaviours = {name: patches[patch][1] for name, patch in made.items()}
     chance = draw.choice([0.3, 0.6, 0.85, 0.95])
-    authors = [*made, *made, *made, "user", "referee"]
+    authors = [*made, *made, *made, "user", "referee", "project"]
     tests = [
         _random_test(draw, draw.choice(authors), f"{n}.sh", behaviours, chance)
         for n in range(draw.randint(0, 16))
@@ -35,6 +41,8 @@ def _random_test(draw, author, name, behaviours, chance):
     test = MatrixTest(
         author=author, kind=kind, name=name, before="fail" if fails_before else "pass"
     )
+    if author == "project":
+        kind = test.kind = "regression"
     test.cases = {f"c{n}": draw.choice([kind, "regression"]) for n in range(draw.choice([0, 0, 3]))}
     results = {}
     for candidate, behaviour in behaviours.items():

@@ -7,6 +7,7 @@ import pytest
 from crossfix.core.errors import InputError
 from crossfix.selection import rank, read_matrix
 from crossfix.selection.ranking import preset_config, ties
+from crossfix.selection.similarity import token_pairs
 from crossfix.selection.votes import Votes
 from tests.selection.matrices import bug, matrix, regression
 
@@ -171,3 +172,17 @@ def test_bad_input(source, options, message):
 def test_ranking_does_not_import_the_agent():
     code = "import sys, crossfix.selection; sys.exit('crossfix.agent' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_likeness_to_the_other_patches_comes_before_length():
+    diffs = {"odd": b"+return 5\n", "a": b"+return a + b\n+# why\n", "b": b"+return (a + b)\n"}
+    tied = matrix({"odd": 5, "a": 8, "b": 9}, bug("a", "PPP"), regression("a", "PPP"))
+    for candidate in tied["candidates"]:
+        candidate["token_pairs"] = token_pairs(diffs[candidate["name"]])
+    assert (rank(tied)[0], rank(tied, "paper")[0]) == ("a", "odd")
+
+
+def test_a_fix_that_keeps_the_projects_tests_beats_one_that_passes_more_of_the_models():
+    tests = bug("a", "PPF"), bug("a", "PFF"), regression("a", "PPP"), regression("project", "FPP")
+    pool = matrix({"a": 5, "b": 9, "idle": 1}, *tests)
+    assert (rank(pool), rank(pool, "paper")[0]) == (["b", "a", "idle"], "a")

@@ -33,6 +33,9 @@ class SelectionConfig(Section):
     require_both_kinds: bool = Field(
         False, description="A suite votes only if it has bug tests and regression tests."
     )
+    similarity: bool = Field(
+        True, description="For `agreement`: before length, likeness to others."
+    )
     lazy: bool = Field(True, description="Stop testing once the winner can no longer change.")
     run_identical_once: bool = Field(
         True, description="A test that several candidates wrote runs once on each patch."

@@ -76,6 +76,7 @@ class MatrixCandidate(BaseModel):
     patch_hash: str
     patch_bytes: NonNegativeInt
     excluded: str | None = Field(None, description="Why its patch cannot win. Its tests vote.")
+    token_pairs: list[int] = Field([], description="Hashes from its changed lines, for similarity.")
     sets_aside: int = Field(0, description="Cases that its author says assert the bug.")
     coverage: Coverage | None = Field(None, description="Unset: the project's tests were not run.")
     examination: Examination | None = Field(None, description="Unset: it was not examined.")

@@ -21,6 +21,7 @@ from crossfix.runs.matrix import (
 )
 from crossfix.selection.planner import Cell, deciding, plan
 from crossfix.selection.ranking import ties
+from crossfix.selection.similarity import token_pairs
 from crossfix.selection.votes import Votes
 from crossfix.testing import Baseline, Candidate, Examiner, Test, Verdict, baseline, verdict
 from crossfix.testing.judge import parallel_tests
@@ -44,6 +45,7 @@ def _entry(candidate: Candidate) -> MatrixCandidate:
         patch_hash=candidate.digest,
         patch_bytes=len(candidate.patch),
         excluded=excluded,
+        token_pairs=token_pairs(candidate.patch),
         sets_aside=len(candidate.suite.set_aside),
     )
 

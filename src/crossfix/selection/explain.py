@@ -18,6 +18,7 @@ STRENGTHS = {
     "weak": "weak: it passes a bug test, but is not verified",
     "none": "absent: no test shows that it fixes anything",
 }
+TIE_BREAKS = ("sets the fewest cases aside", "is most like the others", "has the shortest patch")
 RULINGS = {
     "separated": "wrote a test that separates them",
     "alike": "found them alike",
@@ -124,11 +125,11 @@ class _Winner:
         if rule in ("order", "shortest"):
             return "came first" if rule == "order" else "has the shortest patch"
         if rule == "agreement" and not self.votes.attained:
-            return f"{self._tie_break()} of all; no valid test tells the patches apart"
+            return f"{self._tie_break()}; no valid test tells the patches apart"
         if rule == "agreement" and self.unbeaten:
             others = "no test prefers another patch"
-            return (
-                f"{self._record()}; {others}" + f", and it {self._tie_break()}" * self._has_peer()
+            return f"{self._record()}; {others}" + f", and it {self._tie_break()}" * bool(
+                self._peers()
             )
         score = f"has the best score{self._among()}, {self.place.score:.3f}"
         tie = f", and {self._tie_break()} of {len(self.tied) + 1} that tie" if self.tied else ""
@@ -138,11 +139,11 @@ class _Winner:
         company = f", like {counted(alike, 'other candidate')}" if alike else ""
         return f"{score}{tie}: it {self._record()}{company}, and no patch passes them all"
 
-    def _has_peer(self) -> bool:
-        """Whether another patch does as well on the tests, or might."""
-        return any(
-            row != self.row and not row.failed & self.votes.attained for row in self.votes.rows
-        )
+    def _peers(self) -> list[Row]:
+        """The other patches that do as well on the tests, or might."""
+        tied = [place.row for place in self.tied]
+        unbeaten = (row for row in self.votes.rows if not row.failed & self.votes.attained)
+        return tied or [row for row in unbeaten if row != self.row]
 
     def _among(self) -> str:
         return " of those that do best on your tests" if self.votes.user else ""
@@ -162,13 +163,12 @@ class _Winner:
     def _tie_break(self) -> str:
         if any(self.row.passed & ~place.row.passed & self.votes.referee for place in self.tied):
             return "does best on the referee's tests"
-        rivals = (self.votes.matrix.candidate(row.patch.name) for row in self.votes.rows)
-        if any(
-            r.sets_aside > self.entry.sets_aside and r.patch_bytes < self.entry.patch_bytes
-            for r in rivals
-        ):
-            return "sets the fewest cases aside"
-        return "has the shortest patch"
+        own, peers = self.votes.tie_breaks(self.row), map(self.votes.tie_breaks, self._peers())
+        runner_up = min(peers, default=own)
+        for mine, theirs, said in zip(own, runner_up, TIE_BREAKS, strict=True):
+            if mine < theirs:
+                return said
+        return "came first"
 
     def strength(self) -> Strength:
         tests = self.votes.matrix.tests

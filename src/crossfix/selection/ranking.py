@@ -105,12 +105,12 @@ def ties(votes: Votes) -> list[list[Place]]:
                 best = place.score
                 groups.append([])
             groups[-1].append(place)
-    by_length = {row.patch: position for position, row in enumerate(votes.rows)}
+    in_order = {row.patch: position for position, row in enumerate(votes.rows)}
     for group in groups:
         group.sort(
             key=lambda place: (
                 -(place.row.passed & votes.referee).bit_count(),
-                by_length[place.row.patch],
+                in_order[place.row.patch],
             )
         )
     return groups

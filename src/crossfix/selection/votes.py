@@ -9,6 +9,7 @@ from statistics import fmean
 from crossfix.config.selection import SelectionConfig
 from crossfix.core.task import TestKind
 from crossfix.runs.matrix import PROJECT, REFEREE_AUTHOR, USER, Matrix, MatrixTest, Patch
+from crossfix.selection.similarity import similarity
 
 
 def ignored(matrix: Matrix, config: SelectionConfig) -> dict[int, str]:
@@ -65,10 +66,12 @@ class Votes:
         self.all = ((1 << width) - 1) & ~self.referee
         """The referee only orders ties, so its tests are not among these."""
         self.rows = [self._row(patch) for patch in matrix.patches()]
-        if config.rule == "agreement":
-            # A case that another fix keeps passing does not assert the bug.
-            sets_aside = {candidate.name: candidate.sets_aside for candidate in matrix.candidates}
-            self.rows.sort(key=lambda row: max(sets_aside[name] for name in row.patch.names))
+        """In the order that settles a tie."""
+        agreeing = config.rule == "agreement"
+        self.similarity = similarity(matrix.candidates) if agreeing and config.similarity else {}
+        # A case that another fix keeps passing does not assert the bug.
+        self._sets_aside = {each.name: each.sets_aside * agreeing for each in matrix.candidates}
+        self.rows.sort(key=self.tie_breaks)
         self.attained = reduce(or_, (row.passed for row in self.rows), 0) & self.all
         """Passed by some patch. A test that no patch passes cannot tell them apart."""
 
@@ -101,6 +104,11 @@ class Votes:
 
     def written_by(self, author: str) -> int:
         return self.suites["bug"].get(author, 0) | self.suites["regression"].get(author, 0)
+
+    def tie_breaks(self, row: Row) -> tuple[int, float, int]:
+        """Lower is better."""
+        sets_aside = max(self._sets_aside[name] for name in row.patch.names)
+        return sets_aside, -self.similarity.get(row.patch.name, 0), row.patch.size
 
     def tier(self, passed: int) -> tuple[int, ...]:
         """What counts before any score: the user's tests, fixing anything, the project's tests."""
