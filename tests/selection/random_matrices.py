@@ -2,8 +2,7 @@
 
 from crossfix.selection import Matrix, MatrixCandidate, MatrixTest
 from crossfix.selection.planner import plan
-from crossfix.selection.ranking import preset_config
-from crossfix.selection.votes import Votes
+from crossfix.selection.ranking import Votes, preset_config
 
 DEFAULT = preset_config("default")
 

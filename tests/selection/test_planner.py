@@ -5,8 +5,7 @@ from hypothesis import strategies as st
 
 from crossfix.selection import rank, read_matrix
 from crossfix.selection.planner import deciding
-from crossfix.selection.ranking import ties
-from crossfix.selection.votes import Votes
+from crossfix.selection.ranking import Votes, ties
 from tests.selection.matrices import bug, matrix, regression
 from tests.selection.random_matrices import DEFAULT, lazily, random_matrix
 

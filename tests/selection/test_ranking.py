@@ -6,9 +6,8 @@ import pytest
 
 from crossfix.core.errors import InputError
 from crossfix.selection import rank, read_matrix
-from crossfix.selection.ranking import preset_config, ties
+from crossfix.selection.ranking import Votes, preset_config, ties
 from crossfix.selection.similarity import token_pairs
-from crossfix.selection.votes import Votes
 from tests.selection.matrices import bug, matrix, regression
 
 AB = {"a": 10, "b": 20}

@@ -20,7 +20,7 @@ from crossfix.research.benchmarks.folder import (
 from crossfix.runs.folder import CandidateSummary, RunRecord
 from crossfix.selection import Matrix
 from crossfix.selection.explain import explain
-from crossfix.selection.votes import Votes
+from crossfix.selection.ranking import Votes
 
 CONFIG = load_config()
 PATCH = "diff --git a/x.py b/x.py\n--- a/x.py\n+++ b/x.py\n@@ -1,2 +1,2 @@\n keep\n-old\n+new\n"

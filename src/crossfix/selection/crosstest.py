@@ -20,9 +20,8 @@ from crossfix.runs.matrix import (
     Patch,
 )
 from crossfix.selection.planner import Cell, deciding, plan
-from crossfix.selection.ranking import ties
+from crossfix.selection.ranking import Votes, ties
 from crossfix.selection.similarity import token_pairs
-from crossfix.selection.votes import Votes
 from crossfix.testing import Baseline, Candidate, Examiner, Test, Verdict, baseline, verdict
 from crossfix.testing.judge import parallel_tests
 from crossfix.testing.project import ProjectResult

@@ -6,8 +6,7 @@ from textwrap import shorten
 from crossfix.core.text import counted, some
 from crossfix.runs.matrix import OWN_TESTS, PROJECT, REFEREE_AUTHOR, USER, MatrixTest
 from crossfix.runs.selection import Ruling, Selection, Standing, Strength
-from crossfix.selection.ranking import Place, support, ties, twins_in_order
-from crossfix.selection.votes import Row, Votes
+from crossfix.selection.ranking import Place, Row, Votes, support, ties, twins_in_order
 
 NAMED = 3
 """Tests named in one line of evidence; the rest are counted."""

@@ -10,8 +10,7 @@ from operator import and_
 from typing import NamedTuple
 
 from crossfix.runs.matrix import PROJECT, USER, Patch
-from crossfix.selection.ranking import agreement_score, ties
-from crossfix.selection.votes import Row, Votes
+from crossfix.selection.ranking import Row, Votes, agreement_score, ties
 
 
 class Cell(NamedTuple):

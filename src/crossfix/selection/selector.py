@@ -11,9 +11,8 @@ from crossfix.core.files import write_atomically
 from crossfix.runs.selection import Ruling, Selection, Verdict
 from crossfix.selection.crosstest import CrossTest
 from crossfix.selection.explain import explain
-from crossfix.selection.ranking import ties, twins_in_order
+from crossfix.selection.ranking import Row, Votes, ties, twins_in_order
 from crossfix.selection.referee import Hearing, Referee
-from crossfix.selection.votes import Row, Votes
 from crossfix.testing import Candidate
 
 
