@@ -1,7 +1,11 @@
 """What a patch must show in order to be verified, and what passes for evidence but is none."""
 
+import os
+import subprocess
+
 import pytest
 
+from crossfix.core.files import GUEST
 from crossfix.core.task import UserTest
 from tests.example import make_repo
 from tests.scripted import DONE
@@ -91,6 +95,13 @@ async def test_a_patch_that_makes_the_users_test_flaky_fails_it(attempt, tmp_pat
     )
     tests = [UserTest(command=python("assert total([7]) == 7"))]
     run = await attempt(repair(flaky), settings={"sandbox.kind": "none"}, tests=tests)
+    assert "it fails your test" in missing(run)
+
+
+async def test_the_users_test_counts_even_if_it_flakes_at_the_start(attempt, tmp_path):
+    tally = tmp_path / "tally"
+    tests = [UserTest(command=f"echo >> {tally}; [ $(($(wc -l < {tally}) % 2)) = 0 ]", kind="bug")]
+    run = await attempt(repair(), settings={"sandbox.kind": "none"}, tests=tests)
     assert "it fails your test" in missing(run)
 
 
@@ -285,3 +296,27 @@ async def test_the_stated_command_serves_where_no_runner_is_found(attempt):
     files = {"calc.py": SOURCE, "smoke": python("assert total([1]) == 1")}
     run = await attempt(repair(BREAKS_TOTAL), files, {"project.test": "bash smoke"})
     assert "it fails the project's tests" in missing(run)
+
+
+@pytest.mark.parametrize(
+    ("text", "outcome"),
+    [
+        ("false; true", "fail"),
+        ("false | tail", "fail"),
+        ("(false; true)", "fail"),
+        ("f() { false; true; }; f", "fail"),
+        ("for n in 1 2; do [ $n = 2 ]; done", "fail"),
+        ("set -e; yes | head -1; false", "fail"),
+        ("bash -c 'kill -PIPE $$'", "fail"),
+        ("false || true; if false; then :; fi", "pass"),
+        ("out=$(false); [ $? = 1 ]", "pass"),
+        ("false | true; [ ${PIPESTATUS[0]} = 1 ]", "pass"),
+        ("yes | head -1", "pass"),
+        ("echo 'f() { false; :; }' > lib; . ./lib; f", "pass"),
+    ],
+)
+def test_every_command_of_a_script_counts(tmp_path, text, outcome):
+    (tmp_path / "t.sh").write_text(f"{text}\n")
+    env = os.environ | {"BASH_ENV": str(GUEST / "every_command.sh"), "JUNIT_DIR": str(tmp_path)}
+    done = subprocess.run(["bash", "t.sh"], cwd=tmp_path, env=env, capture_output=True)
+    assert ("fail" if done.returncode or (tmp_path / ".failed").exists() else "pass") == outcome

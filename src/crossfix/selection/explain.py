@@ -126,10 +126,9 @@ class _Winner:
         if rule == "agreement" and not self.votes.attained:
             return f"{self._tie_break()}; no valid test tells the patches apart"
         if rule == "agreement" and self.unbeaten:
-            others = "no test prefers another patch"
-            return f"{self._record()}; {others}" + f", and it {self._tie_break()}" * bool(
-                self._peers()
-            )
+            if not self._peers():
+                return f"{self._record()}; every other patch fails a test that it passes"
+            return f"{self._record()}, and {self._tie_break()} of those that may do as well"
         score = f"has the best score{self._among()}, {self.place.score:.3f}"
         tie = f", and {self._tie_break()} of {len(self.tied) + 1} that tie" if self.tied else ""
         if rule != "agreement":

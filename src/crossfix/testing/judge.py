@@ -75,6 +75,8 @@ class Judge:
             asyncio.get_running_loop(), asyncio.Semaphore(parallel_tests())
         )
         self._known: dict[str, Execution] = {}
+        self.flaws: dict[str, str | None] = {}
+        """What `verdicts.baseline` has found in each bug test's log, by its key."""
         config = workspace.config
         settings = [workspace.backend.name, config.sandbox.deciding(), config.project.deciding()]
         self._settings = hashlib.sha256(json.dumps(settings).encode()).hexdigest()[:6]

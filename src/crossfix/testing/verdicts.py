@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from crossfix.core.concurrency import gather
 from crossfix.core.git import git
 from crossfix.core.task import TestKind
 from crossfix.core.text import some
@@ -59,7 +60,7 @@ class Baseline:
     @cached_property
     def partial(self) -> bool:
         """A regression test that counts only for some cases, since others failed or came late."""
-        if self.kind == "bug" or not self.cases:
+        if self.kind == "bug" or self.test.author == USER or not self.cases:
             return False
         if any(run.outcome == "timeout" for run in self.runs):
             return self.test.seconds is not None
@@ -77,6 +78,9 @@ class Baseline:
 
     @property
     def stable(self) -> bool:
+        """The user's test counts even if it flakes: that may be the very bug."""
+        if self.test.author == USER:
+            return True
         return self.partial or all(_failed(run) == self.failed for run in self.runs)
 
     @property
@@ -167,8 +171,11 @@ class Verdict:
 
 async def baseline(judge: Judge, test: Test) -> Baseline:
     first = await judge.run(test, {})
-    flaw = await _invented_names(judge, test, first) if test.kind == "bug" else None
-    return Baseline(test, judge.known(test, {}), flaw)
+    if test.kind != "bug":
+        return Baseline(test, judge.known(test, {}))
+    if test.key not in judge.flaws:
+        judge.flaws[test.key] = await _invented_names(judge, test, first)
+    return Baseline(test, judge.known(test, {}), judge.flaws[test.key])
 
 
 async def verdict(
@@ -186,8 +193,7 @@ async def verdict(
     # A bug test that still fails says nothing new, and one that hangs would cost its limit again.
     doubtful = found.failed and expected.kind == "regression"
     if found.runs[-1].outcome != "timeout" and (times := max(repeats, doubtful)):
-        await judge.repeat(test, fix, times)
-        await judge.repeat(test, {}, 1)
+        await gather([judge.repeat(test, fix, times), judge.repeat(test, {}, 1)])
         found = await so_far()
     if found.failed and len(found.failures) < len(found.runs):
         await judge.repeat(test, {}, affordable_repeats(expected))
