@@ -1,4 +1,4 @@
-"""`crossfix pipeline`."""
+"""`crossfix pipeline` and `crossfix stage`."""
 
 import json
 import time
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from crossfix.research.pipeline.workflow import Forecast
 
 
-def command(
+def pipeline(
     file: Annotated[Path, typer.Argument(help="The pipeline, in YAML.")],
     cluster: Annotated[
         str | None,
@@ -115,3 +115,22 @@ class _Progress:
             what = f"done in {timedelta(seconds=round(entry.seconds))}"
         count = f"{len(self._done):{len(str(self._jobs))}}/{self._jobs}"
         typer.echo(printable(f"{time.strftime('%X')} {count} {entry.job} {what}"), err=True)
+
+
+def stage(
+    plan: Annotated[Path, typer.Argument(help="OUT/.pipeline/LAUNCH/plan.json.")],
+    folder: Annotated[str, typer.Argument(help="The step, such as bench/01.")],
+    shard: Annotated[
+        int | None, typer.Option(metavar="N", help="Without it, a sharded step is graded.")
+    ] = None,
+    worker: Annotated[bool, typer.Option("--worker", hidden=True)] = False,
+) -> None:
+    """Run one job of a pipeline. `crossfix pipeline` has the scheduler call this.
+
+    \b
+    Example, to run a failed job again by hand:
+      crossfix stage sweep/.pipeline/LAUNCH/plan.json bench/01 --shard 3
+    """
+    from crossfix.research.pipeline.jobs import find_work, run_job, train_here
+
+    (train_here if worker else run_job)(find_work(plan, folder, shard))

@@ -1,19 +1,34 @@
-"""`crossfix view`."""
+"""`crossfix view` and `crossfix export`."""
 
 import os
 import sys
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from crossfix.cli.options import run_names
-from crossfix.core.text import printable
+from crossfix.core.errors import InputError
+from crossfix.core.text import counted, printable
 
 PAGE = "view.html"
+NOTHING = {
+    "sft": "no candidate with a conversation is known to be right: a run must be verified, and a "
+    "benchmark's task resolved",
+    "dpo": "no task has a right and a wrong candidate whose conversations part; a benchmark needs "
+    "`crossfix grade --candidates`",
+}
 
 
-def command(
+class Format(StrEnum):
+    ATIF = "atif"
+    MINI = "mini"
+    SFT = "sft"
+    DPO = "dpo"
+
+
+def view(
     source: Annotated[
         str | None,
         typer.Argument(
@@ -60,3 +75,71 @@ def _has_browser() -> bool:
     """Without a desktop, `webbrowser` would start a text browser, which runs no script."""
     variables = ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY")
     return sys.platform == "darwin" or any(map(os.environ.get, variables))
+
+
+def export(
+    source: Annotated[
+        str,
+        typer.Argument(
+            metavar="RUN|DIR",
+            help="A run's folder or name, or a benchmark's.",
+            autocompletion=run_names,
+        ),
+    ],
+    kind: Annotated[
+        Format,
+        typer.Option(
+            "--format",
+            case_sensitive=False,
+            help="Trajectories (ATIF 1.8, mini-swe-agent), or training data.",
+        ),
+    ],
+    out: Annotated[
+        Path,
+        typer.Option(
+            metavar="PATH",
+            help="Trajectories: a folder for all, or a .json file for the winner's. "
+            "Training data: a file of JSON lines.",
+        ),
+    ],
+    candidate: Annotated[
+        str | None, typer.Option(metavar="N|winner", help="Only this candidate's trajectory.")
+    ] = None,
+) -> None:
+    """Write a run or a benchmark in another tool's format.
+
+    \b
+    Examples:
+      crossfix export RUN --format atif --out trajectory.json
+      crossfix export sweep --format mini --out trajectories
+      crossfix export sweep --format sft --out sft.jsonl
+    """
+    from crossfix.runs.index import find_run
+    from crossfix.viewer.export import is_one_file, write_trajectories
+    from crossfix.viewer.folders import destination, open_folder
+
+    folder = open_folder(find_run(source))
+    if kind in NOTHING:
+        if candidate:
+            raise InputError("--candidate is for atif and mini; training data goes by results")
+        made = counted(_write_training_data(folder.path, kind, out), "row")
+    else:
+        target = destination(out, folder.path, is_file=is_one_file(out))
+        count = write_trajectories(
+            folder, "atif" if kind is Format.ATIF else "mini", target, candidate
+        )
+        made = counted(count, "trajectory file")
+    typer.echo(printable(f"Wrote {made} to {out}"))
+
+
+def _write_training_data(source: Path, kind: Format, out: Path) -> int:
+    from itertools import chain
+
+    from crossfix.research.training.data import attempts, preference_pairs, sft_rows, write_rows
+    from crossfix.viewer.folders import destination
+
+    tasks = attempts([source])
+    rows = sft_rows(tasks) if kind is Format.SFT else preference_pairs(tasks)
+    if (first := next(rows, None)) is None:
+        raise InputError(f"there is nothing to export: {NOTHING[kind]}")
+    return write_rows(chain([first], rows), destination(out, source, is_file=True))
