@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from crossfix.api import Run, apply, fix, load_run, replay, resume, select, undo
+    from crossfix.api import Run, apply, check, fix, load_run, replay, resume, revise, select, undo
     from crossfix.core.errors import CrossfixError, InputError
     from crossfix.delivery import Delivery, DeliveryError
     from crossfix.delivery.forges import Issue
@@ -40,11 +40,13 @@ __all__ = [
     "Observer",
     "Run",
     "apply",
+    "check",
     "fix",
     "load_run",
     "rank",
     "replay",
     "resume",
+    "revise",
     "select",
     "undo",
 ]

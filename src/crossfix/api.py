@@ -7,14 +7,15 @@ from pathlib import Path
 from tempfile import mkdtemp
 from typing import TYPE_CHECKING, Any
 
-from crossfix.config import Config, Layer, file_layer
+from crossfix.config import Config, Layer, file_layer, preset_layers
 from crossfix.config.layers import resolve
 from crossfix.core.errors import CrossfixError, InputError
 from crossfix.core.files import remove
 from crossfix.core.git import checkout_top
 from crossfix.core.task import Task, UserTest
 from crossfix.delivery import Delivery, DeliveryError, DeliveryOptions
-from crossfix.delivery.forges import Issue, read_issue
+from crossfix.delivery.forges import Issue, read_feedback, read_issue
+from crossfix.delivery.forges.issue import URL
 from crossfix.runs.folder import RunFolder, RunRecord, Status
 from crossfix.runs.index import find_run, latest_run_in, new_run_folder, remember_run
 from crossfix.runs.seal import seal, trust_in
@@ -22,8 +23,10 @@ from crossfix.runs.selection import Selection
 
 if TYPE_CHECKING:
     from crossfix.agent.context import Observer
+    from crossfix.delivery.chosen import Chosen
     from crossfix.delivery.plan import DeliveryPlan
     from crossfix.repair.replay import Difference
+    from crossfix.selection.sources import Source
 
 StrPath = str | Path
 Settings = Config | Mapping[str, Any] | StrPath | list[Layer] | None
@@ -105,11 +108,7 @@ async def fix(
     wishes = DeliveryOptions(apply, branch, pr, remote, base)
     resolved = _configure(repo, config, preset, k=k, name=model, base_url=base_url)
     task = await _task(issue, repo, failing, tests, observer.notify)
-    plan = None
-    if wishes:
-        from crossfix.delivery.plan import prepare
-
-        plan = await prepare(task, wishes, observer.notify)
+    plan = await _prepare(task, wishes, observer.notify) if wishes else None
     folder, asked = _folder(out, repo), asdict(wishes) if wishes else {}
     record = await repair.fix(task, resolved, folder.path, observer=observer, delivery=asked)
     return await _deliver_as_asked(Run(folder, record), observer, plan)
@@ -195,33 +194,145 @@ async def demo(
     return Run(folder, record)
 
 
+async def revise(
+    run: Run | StrPath | None,
+    feedback: Issue | StrPath,
+    *,
+    repo: StrPath | None = None,
+    failing: Sequence[str] = (),
+    tests: Sequence[str] = (),
+    model: str | None = None,
+    base_url: str | None = None,
+    k: int | None = None,
+    preset: str | None = None,
+    config: Settings = None,
+    out: StrPath | None = None,
+    apply: bool = False,
+    branch: str | None = None,
+    pr: bool = False,
+    remote: str | None = None,
+    base: str | None = None,
+    observer: "Observer | None" = None,
+) -> Run:
+    """A new run from a run's patch, tests and findings, under its settings but with one candidate.
+    A string is read as FEEDBACK is: wrap text that you do not trust in `Issue`."""
+    from crossfix import repair
+    from crossfix.delivery.chosen import choose
+    from crossfix.repair.commands import confining
+    from crossfix.repair.stored import take_up
+
+    observer, earlier = observer or _silent(), _load(run)
+    wishes, then = DeliveryOptions(apply, branch, pr, remote, base), earlier.record
+    if not earlier.winner:
+        hint = "" if then.finished else " yet: let it end (`crossfix resume` if it stopped)"
+        raise InputError(f"the run {earlier.path} has no patch to revise{hint}")
+    other = preset if preset != then.config.get("preset") else None
+    layers = [
+        *([*preset_layers(other), Layer("revise", {"preset": other})] if other else []),
+        Layer("revise", {"k": 1, "first_candidate": 1}),
+        *confining(earlier.folder, then),
+        *_layers(config, k=k, name=model, base_url=base_url),
+    ]
+    place = await _place(earlier, repo)
+    taken, resolved = take_up(
+        earlier.folder,
+        then,
+        layers,
+        observer.notify,
+        place=place,
+        opens_model=True,
+        needs_dependencies=True,
+    )
+    if not isinstance(feedback, Issue):
+        feedback = Issue(await read_feedback(feedback, observer.notify))
+    more = await _task(Issue(""), taken.task.repo, failing, tests, observer.notify)
+    first = taken.task.first_issue or choose(earlier.folder).task.issue
+    own = tuple(dict.fromkeys([*taken.task.tests, *more.tests]))
+    task = taken.task.model_copy(update={"first_issue": first, "tests": own})
+    plan = await _prepare(task, wishes, observer.notify) if wishes else None
+    folder, asked = _folder(out, task.repo), asdict(wishes) if wishes else {}
+    record = await repair.revise(
+        earlier.folder,
+        task,
+        resolved,
+        folder.path,
+        feedback.text,
+        observer=observer,
+        delivery=asked,
+    )
+    return await _deliver_as_asked(Run(folder, record), observer, plan)
+
+
 async def select(
-    candidates: Sequence[StrPath],
+    candidates: "Sequence[str | Source]",
     repo: StrPath = ".",
     *,
     issue: Issue | StrPath | None = None,
     tests: Sequence[str] = (),
+    base: str | None = None,
+    set_aside: Mapping[str, str] = {},
+    model: str | None = None,
+    base_url: str | None = None,
     referee: bool = False,
     preset: str | None = None,
     config: Settings = None,
     out: StrPath | None = None,
     observer: "Observer | None" = None,
 ) -> Run:
-    """Cross-test patch files or candidates' folders. Only a `referee` uses the model."""
+    """Cross-test patch files, candidates' folders, branches, commits, worktrees and pull requests.
+    No model is used unless `model` names one, or `referee` asks for the configured one."""
     from crossfix import repair
     from crossfix.models import open_model
-    from crossfix.selection.sources import name_sources
 
     observer, repo = observer or _silent(), Path(repo).resolve()
-    sources = name_sources([candidates] if isinstance(candidates, StrPath) else candidates)
-    resolved = _configure(repo, config, preset)
+    if not all(case.strip() and why.strip() for case, why in set_aside.items()):
+        raise InputError("a case that is set aside needs its name and a reason: CASE=REASON")
+    given = [candidates] if isinstance(candidates, StrPath) else candidates
+    sources = await _sources(given, repo, observer.notify)
+    resolved = _configure(repo, config, preset, name=model, base_url=base_url)
     task = await _task(Issue("") if issue is None else issue, repo, (), tests, observer.notify)
-    folder, judges = _folder(out, repo), referee and resolved.selection.referee.enabled
-    async with open_model(resolved.model, observer.notify) if judges else nullcontext() as model:
+    folder, allowed = _folder(out, repo), referee or bool(model)
+    writes = allowed and bool(task.issue)
+    asks = writes or (allowed and resolved.selection.referee.enabled and len(sources) > 1)
+    if allowed and not asks and len(sources) == 1:
+        observer.notify("No model is used: it writes tests only from an --issue.")
+    async with open_model(resolved.model, observer.notify) if asks else nullcontext() as opened:
         record = await repair.select(
-            task, resolved, folder.path, sources, observer=observer, model=model
+            task,
+            resolved,
+            folder.path,
+            sources,
+            observer=observer,
+            model=opened,
+            base=base,
+            set_aside=set_aside,
+            writes_tests=writes,
         )
     return Run(folder, record)
+
+
+async def check(candidate: StrPath | None = None, repo: StrPath = ".", **options: Any) -> Run:
+    """`select` with one candidate, by default the uncommitted change. It takes the same options."""
+    from crossfix.selection.sources import Worktree
+
+    own = Worktree(checkout_top(Path(repo)), "working-tree")
+    return await select([own if candidate is None else candidate], repo, **options)
+
+
+async def _sources(
+    given: "Sequence[str | Source]", repo: Path, notify: Callable[[str], None]
+) -> "dict[str, Source]":
+    from crossfix.selection.sources import name_sources
+    from crossfix.workspace.checkout import find_checkout
+
+    found = []
+    for each in given:
+        if isinstance(each, str) and URL.fullmatch(each):
+            from crossfix.delivery.publish import find_request
+
+            each = await find_request(each, await find_checkout(repo), notify)
+        found.append(each)
+    return name_sources(found)
 
 
 async def apply(
@@ -239,7 +350,6 @@ async def apply(
     """Deliver a run's patch, verified or not: to the working tree, unless a branch is asked.
     `notify` is short for an observer that hears only that."""
     from crossfix.delivery.chosen import choose
-    from crossfix.delivery.plan import deliver, prepare
     from crossfix.repair.stored import foreign, is_checkout, private_copy
 
     tell = notify or (observer or _silent()).notify
@@ -264,14 +374,14 @@ async def apply(
         raise InputError(f"{foreign(loaded.folder, loaded.record)}, so pass --repo")
     if run is None:
         tell(f"Taking the patch of the latest run, {loaded.path}, to {task.repo}")
-    plan, chosen = await prepare(task, wishes, tell), replace(chosen, task=task)
+    plan, chosen = await _prepare(task, wishes, tell), replace(chosen, task=task)
     if chosen.doubt:
         tell(f"The patch of candidate {chosen.name} is not verified: {chosen.doubt}")
     if wishes.apply:
-        return replace(loaded, delivery=await deliver(plan, chosen, tell))
+        return replace(loaded, delivery=await _deliver(plan, chosen, tell))
     async with private_copy(loaded.folder, task, tell) as copy:  # A branch is tested again.
         try:
-            done = await deliver(plan, replace(chosen, run=copy), tell)
+            done = await _deliver(plan, replace(chosen, run=copy), tell)
         except DeliveryError as error:
             error.run, error.done.run = loaded.path, str(loaded.path)
             raise
@@ -296,13 +406,12 @@ async def _deliver_as_asked(
         observer.notify(f"{run.path} is not the folder that you made, so nothing is applied.")
         return run
     from crossfix.delivery.chosen import choose
-    from crossfix.delivery.plan import deliver, prepare
 
     wishes, done = DeliveryOptions(**record.delivery), Delivery()
     try:
         if record.status == "verified":
-            plan = plan or await prepare(record.task, wishes, observer.notify)
-            done = await deliver(plan, choose(folder), observer.notify)
+            plan = plan or await _prepare(record.task, wishes, observer.notify)
+            done = await _deliver(plan, choose(folder), observer.notify)
         elif record.winner:
             held = "the patch is not verified, so it stays in the run"
             run = replace(run, held_back=f"{held}; `crossfix apply` takes it anyway")
@@ -312,6 +421,43 @@ async def _deliver_as_asked(
         raise DeliveryError(str(error), run.path, done) from None
     _forget_wishes(run)
     return replace(run, delivery=done)
+
+
+async def _prepare(
+    task: Task, wishes: DeliveryOptions, notify: Callable[[str], None]
+) -> "DeliveryPlan":
+    """A revision may replace the commit that crossfix made for the same issue."""
+    from crossfix.delivery.branch import own_branch, plan_branch
+    from crossfix.delivery.describe import subject_of
+    from crossfix.delivery.plan import prepare
+
+    if task.first_issue is None:
+        return await prepare(task, wishes, notify)
+    plan, name = await prepare(task, DeliveryOptions(wishes.apply), notify), wishes.branch
+    if wishes.pr:
+        name = await own_branch(plan.checkout, subject_of(task)) if name is None else name
+        return await prepare(task, replace(wishes, branch=name), notify)
+    if name is not None:
+        plan.branch = await plan_branch(plan.checkout, name, subject_of(task), replaces=True)
+    return plan
+
+
+async def _deliver(
+    plan: "DeliveryPlan", chosen: "Chosen", notify: Callable[[str], None]
+) -> Delivery:
+    """A revision takes the place of an earlier patch: merged, the working tree would have both."""
+    from crossfix.delivery.plan import deliver
+    from crossfix.delivery.undo import ApplyJournal
+
+    revises, top = chosen.run.read().revises, plan.checkout.top
+    if plan.apply and revises and (applied := ApplyJournal(top).last_run()) in revises.runs:
+        try:
+            await undo(applied, repo=top)
+        except DeliveryError as error:
+            problem = f"the earlier patch is applied, and must be taken back first, but {error}"
+            raise DeliveryError(problem, chosen.run.path, Delivery()) from None
+        notify(f"Took the earlier patch back; `crossfix apply {applied}` brings it again.")
+    return await deliver(plan, chosen, notify)
 
 
 def _forget_wishes(run: Run) -> None:

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 COMMANDS = {
     "fix": "repair:fix",
+    "check": "repair:check",
+    "revise": "repair:revise",
     "demo": "repair:demo",
     "resume": "repair:resume",
     "replay": "repair:replay",
@@ -37,6 +39,7 @@ ABOUT = """Turn a bug report and a repository into a tested patch.
 \b
 Examples:
   crossfix demo
+  crossfix check
   crossfix fix issue.md --base-url http://127.0.0.1:8000/v1 --apply
 """
 

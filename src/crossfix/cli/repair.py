@@ -1,10 +1,11 @@
-"""The commands that make a run or carry one on: fix, demo, resume, replay and select."""
+"""The commands that make a run or carry one on: fix, revise, check, select and the like."""
 
-from collections.abc import Awaitable, Callable
+import re
+from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -23,6 +24,38 @@ Checkout = Annotated[
         "--repo", metavar="DIR", help="Your checkout, if it moved or the run is not yours."
     ),
 ]
+Failing = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COMMAND", help="It fails now and must pass. It can replace ISSUE."),
+]
+Tests = Annotated[
+    list[str] | None,
+    typer.Option("--test", metavar="COMMAND", help="It must pass, whether or not it does now."),
+]
+Apply = Annotated[
+    bool, typer.Option("--apply", help="Write a verified patch into the working tree.")
+]
+ForIssue = Annotated[
+    str | None,
+    typer.Option("--issue", metavar="ISSUE", help="What it should fix: text, a file, - or a URL."),
+]
+Helper = Annotated[
+    str | None,
+    typer.Option(
+        "--model",
+        metavar="NAME",
+        help="Writes tests from --issue, and settles ties. Default: none.",
+    ),
+]
+Against = Annotated[
+    str | None,
+    typer.Option("--base", metavar="BRANCH", help="Take all that was done since forking from it."),
+]
+SetAside = Annotated[
+    list[str] | None,
+    typer.Option(metavar="CASE=REASON", help="An old test case that the change is meant to break."),
+]
+CANDIDATE = "A patch file or a folder with patch.diff; a branch, commit, worktree or pull request."
 
 
 def fix(
@@ -31,14 +64,8 @@ def fix(
         typer.Argument(metavar="ISSUE", help="Text, a file, - for stdin, or an issue's URL."),
     ] = None,
     repo: options.Repo = Path(),
-    failing: Annotated[
-        list[str] | None,
-        typer.Option(metavar="COMMAND", help="It fails now and must pass. It can replace ISSUE."),
-    ] = None,
-    tests: Annotated[
-        list[str] | None,
-        typer.Option("--test", metavar="COMMAND", help="It must pass, whether or not it does now."),
-    ] = None,
+    failing: Failing = None,
+    tests: Tests = None,
     model: options.ModelName = None,
     base_url: options.BaseUrl = None,
     k: options.K = None,
@@ -51,9 +78,7 @@ def fix(
     image: options.Image = None,
     command_timeout: options.CommandTimeout = None,
     out: options.Out = None,
-    apply: Annotated[
-        bool, typer.Option("--apply", help="Write a verified patch into the working tree.")
-    ] = False,
+    apply: Apply = False,
     branch: delivery.Branch = None,
     pr: delivery.Pr = False,
     remote: delivery.Remote = None,
@@ -97,6 +122,86 @@ def fix(
         failing=failing or (),
         tests=tests or (),
         config=resolved,
+        out=folder,
+        apply=apply,
+        branch=branch,
+        pr=pr,
+        remote=remote,
+        base=base,
+    )
+    _end(job, folder, as_json)
+
+
+def revise(
+    run: Annotated[
+        str,
+        typer.Argument(
+            metavar="RUN", help="A run's folder or name.", autocompletion=options.run_names
+        ),
+    ],
+    feedback: Annotated[
+        str,
+        typer.Argument(metavar="FEEDBACK", help="Text, a file, - or a pull request's URL."),
+    ],
+    repo: Checkout = None,
+    failing: Failing = None,
+    tests: Tests = None,
+    model: options.ModelName = None,
+    base_url: options.BaseUrl = None,
+    k: Annotated[
+        int | None, typer.Option("-k", metavar="N", help="The most candidates. Default: 1.")
+    ] = None,
+    no_early_stop: options.NoEarlyStop = False,
+    preset: options.Preset = None,
+    config: options.ConfigFiles = None,
+    assignments: options.Assignments = None,
+    action_format: options.ActionFormat = None,
+    sandbox: options.Sandbox = None,
+    image: options.Image = None,
+    command_timeout: options.CommandTimeout = None,
+    out: options.Out = None,
+    apply: Apply = False,
+    branch: delivery.Branch = None,
+    pr: delivery.Pr = False,
+    remote: delivery.Remote = None,
+    base: delivery.Base = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Rework a run's patch, as your feedback asks.
+
+    The new run starts from that run's patch, tests, findings and settings, and leaves it as it is.
+    With --apply, --branch or --pr, the new patch takes the place of the earlier one.
+
+    \b
+    Examples:
+      crossfix revise my-run "Fix it in the parser, not in each caller" --apply
+      crossfix revise my-run https://github.com/OWNER/NAME/pull/8 --pr
+    """
+    from crossfix import api
+
+    layers = options.layers_from(
+        config,
+        assignments,
+        no_early_stop,
+        model=model,
+        base_url=base_url,
+        k=k,
+        action_format=action_format,
+        sandbox=sandbox,
+        image=image,
+        command_timeout=command_timeout,
+    )
+    earlier = api.load_run(run)
+    folder = _folder(out, earlier.record.task.repo)
+    job = partial(
+        api.revise,
+        earlier,
+        _read(feedback) or "",
+        repo=repo,
+        failing=failing or (),
+        tests=tests or (),
+        preset=preset,
+        config=layers,
         out=folder,
         apply=apply,
         branch=branch,
@@ -216,27 +321,54 @@ def replay(
     raise typer.Exit(summarize(again.folder, again.record, as_json, more=more))
 
 
-def select(
-    candidates: Annotated[
-        list[Path],
-        typer.Argument(
-            metavar="CANDIDATE",
-            help="A patch file, or a folder with patch.diff and optionally share/tests/.",
-        ),
-    ],
+def check(
+    candidate: Annotated[
+        str | None,
+        typer.Argument(metavar="CANDIDATE", help=f"{CANDIDATE} Default: what is not committed."),
+    ] = None,
     repo: options.Repo = Path(),
-    tests: Annotated[
-        list[str] | None,
-        typer.Option("--test", metavar="COMMAND", help="Your own test. It outranks the others."),
-    ] = None,
-    issue: Annotated[
-        str | None,
-        typer.Option("--issue", metavar="ISSUE", help="For the referee: text, a file, - or a URL."),
-    ] = None,
-    model: Annotated[
-        str | None,
-        typer.Option("--model", metavar="NAME", help="A referee for ties. Default: no model."),
-    ] = None,
+    issue: ForIssue = None,
+    tests: Tests = None,
+    base: Against = None,
+    set_aside: SetAside = None,
+    model: Helper = None,
+    base_url: options.BaseUrl = None,
+    preset: options.Preset = None,
+    config: options.ConfigFiles = None,
+    assignments: options.Assignments = None,
+    action_format: options.ActionFormat = None,
+    sandbox: options.Sandbox = None,
+    image: options.Image = None,
+    command_timeout: options.CommandTimeout = None,
+    out: options.Out = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Examine one change, by anybody. It needs no model.
+
+    Do the tests that it brings fail without it? Does it break or weaken any of the project's? Which
+    changed lines does no test notice? It exits 0 only if the change is verified, and writes nothing
+    to your checkout.
+
+    \b
+    Examples:
+      crossfix check
+      crossfix check my-branch --base main
+      crossfix check https://github.com/OWNER/NAME/pull/8 --issue issue.md --model NAME
+    """
+    given = dict(locals())
+    from crossfix import api
+
+    _examine(partial(api.check, given.pop("candidate")), **given)
+
+
+def select(
+    candidates: Annotated[list[str], typer.Argument(metavar="CANDIDATE", help=CANDIDATE)],
+    repo: options.Repo = Path(),
+    issue: ForIssue = None,
+    tests: Tests = None,
+    base: Against = None,
+    set_aside: SetAside = None,
+    model: Helper = None,
     base_url: options.BaseUrl = None,
     preset: options.Preset = None,
     config: options.ConfigFiles = None,
@@ -250,39 +382,61 @@ def select(
 ) -> None:
     """Cross-test any agent's patches, and pick the best.
 
+    The tests that each brings are run on all.
+
     \b
     Examples:
       crossfix select one.diff two.diff --test "pytest tests/test_stats.py"
+      crossfix select first-branch second-branch ../a-worktree
       crossfix select my-run/candidates/0[1-3] --json
     """
+    given = dict(locals())
     from crossfix import api
+
+    _examine(partial(api.select, given.pop("candidates")), **given)
+
+
+def _examine(
+    call: Callable[..., Coroutine[Any, Any, "Run"]],
+    repo: Path,
+    issue: str | None,
+    tests: list[str] | None,
+    base: str | None,
+    set_aside: list[str] | None,
+    preset: str | None,
+    out: Path | None,
+    as_json: bool,
+    **settings: Any,
+) -> None:
+    """`check` and `select`."""
     from crossfix.cli.summary import EXIT_CODES, summarize, watch
 
-    resolved = options.resolve_config(
-        repo,
-        preset,
-        config=config,
-        assignments=assignments,
-        model=model,
-        base_url=base_url,
-        action_format=action_format,
-        sandbox=sandbox,
-        image=image,
-        command_timeout=command_timeout,
-    )
-    folder = _folder(out, repo)
+    resolved, folder = options.resolve_config(repo, preset, **settings), _folder(out, repo)
     job = partial(
-        api.select, candidates, repo, issue=_read(issue), tests=tests or (), referee=bool(model)
+        call,
+        repo,
+        issue=_read(issue),
+        tests=tests or (),
+        base=base,
+        set_aside=dict(map(_case_and_reason, set_aside or ())),
+        referee=bool(settings["model"]),
+        config=resolved,
+        out=folder,
     )
-    run = watch(
-        lambda observer: job(config=resolved, out=folder, observer=observer), folder, as_json
-    )
+    run = watch(lambda observer: job(observer=observer), folder, as_json)
     if run.record.finished and (selection := run.selection):
         if as_json:
             typer.echo(selection.model_dump_json(indent=2))
             raise typer.Exit(EXIT_CODES[run.status])
-        _show_standings(selection)
+        if len(selection.candidates) > 1:
+            _show_standings(selection)
     raise typer.Exit(summarize(run.folder, run.record, as_json))
+
+
+def _case_and_reason(text: str) -> tuple[str, str]:
+    """A case's parameters, in brackets, may hold `=`."""
+    parts = re.fullmatch(r"((?:[^=\[]|\[[^\]]*\])*)=(.*)", text, re.DOTALL)
+    return (parts[1].strip(), parts[2]) if parts else (text, "")
 
 
 def _folder(out: Path | None, repo: Path) -> Path:

@@ -14,8 +14,8 @@ from crossfix.agent import Observer
 from crossfix.cli.progress import progress
 from crossfix.core.errors import STOPPED_BY_USER
 from crossfix.core.text import printable
-from crossfix.repair.report import cost_of, evidence_of
-from crossfix.runs.folder import RunFolder, RunRecord
+from crossfix.repair.report import advice_on, cost_of, evidence_of
+from crossfix.runs.folder import ISSUE_TESTS, RunFolder, RunRecord
 
 T = TypeVar("T")
 EXIT_CODES = {"verified": 0, "unverified": 1, "no_patch": 1, "interrupted": 3, "running": 3}
@@ -79,7 +79,8 @@ def _describe(run: RunFolder, record: RunRecord, applied: bool) -> None:
     folder = printable(shlex.quote(str(run.path)))
     if record.status == "interrupted":
         return typer.echo(f"Nothing is lost. Next: crossfix resume {folder}")
-    if record.winner:
+    checked = record.job != "fix" and len(record.candidates.keys() - {ISSUE_TESTS}) == 1
+    if record.winner and not checked:
         typer.echo()
         show_diff(run.patch.read_bytes().decode(errors="replace"))
         if account := record.candidates[record.winner].report:
@@ -87,11 +88,14 @@ def _describe(run: RunFolder, record: RunRecord, applied: bool) -> None:
     verdict = typer.style(record.status, COLOURS.get(record.status, "red"), bold=True)
     typer.echo(f"\n{verdict}: {printable(record.reason)}")
     lines = evidence_of(run, record)
-    if record.winner and run.tests_diff.exists():
+    if record.winner and not checked and run.tests_diff.exists():
         lines.append("Its changes to test files are in tests.diff, and are applied with it.")
     for line in [*lines, f"{cost_of(record)}."]:
         typer.echo(f"  {printable(line)}")
-    verb = "apply" if record.status == "verified" and not (applied or record.replay) else "view"
+    for line in advice_on(run, record):
+        typer.echo(f"\n{printable(line)}")
+    to_take = record.status == "verified" and not (applied or checked or record.replay)
+    verb = "apply" if to_take else "view"
     return typer.echo(f"\nNext: crossfix {verb} {folder}")
 
 

@@ -25,3 +25,6 @@ class Task(BaseModel):
     )
     tests: tuple[UserTest, ...] = ()
     url: str | None = Field(None, description="Where the issue came from.")
+    first_issue: str | None = Field(
+        None, description="In a revision: the issue without feedback, which names its branch."
+    )

@@ -78,6 +78,14 @@ async def is_ours(checkout: Checkout, commit: str, subject: str) -> bool:
     return _seal(subject, lines[0].removeprefix("tree ")) in lines
 
 
+async def own_branch(checkout: Checkout, subject: str) -> str | None:
+    """The newest branch whose tip crossfix made for that subject."""
+    fields = "--format=%(refname:strip=2) %(tree) %(trailers:key=Crossfix-Id,separator=%x20)"
+    listed = await checkout.run("for-each-ref", "--sort=-committerdate", fields, "refs/heads")
+    rows = (f"{line}  ".split(" ", 2) for line in listed.splitlines())
+    return next((name for name, tree, seal in rows if seal.strip() == _seal(subject, tree)), None)
+
+
 async def same_change(checkout: Checkout, one: str, other: str) -> bool:
     shapes = await checkout.run("rev-list", "--no-walk", "--format=%T %P", one, other)
     return len(set(shapes.splitlines()[1::2])) == 1

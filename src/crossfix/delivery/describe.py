@@ -28,18 +28,19 @@ def inert(text: str) -> str:
 
 def subject_of(task: Task) -> str:
     """The same for every run on one issue."""
-    return task.url or task.issue
+    return task.url or task.first_issue or task.issue
 
 
 def branch_name(task: Task) -> str:
     if task.url:
         return f"crossfix/issue-{task.url.rpartition('/')[2]}"
     words = re.findall(r"[a-z0-9]+", _headline(task).lower())[:5]
-    return f"crossfix/{'-'.join([*words, hashlib.sha256(task.issue.encode()).hexdigest()[:6]])}"
+    digest = hashlib.sha256(subject_of(task).encode()).hexdigest()
+    return f"crossfix/{'-'.join([*words, digest[:6]])}"
 
 
 def _headline(task: Task) -> str:
-    return headline(task.issue, 67) or "a bug"
+    return headline(task.first_issue or task.issue, 67) or "a bug"
 
 
 def title(task: Task) -> str:

@@ -16,8 +16,10 @@ from crossfix.delivery.forges.sites import (
     known_sites,
     parse_issue_url,
     parse_remote,
+    parse_request_url,
     signed_in,
 )
+from crossfix.selection.sources import PullRequestHead
 from crossfix.workspace.checkout import Checkout
 
 _NO_PROMPT = {"GIT_TERMINAL_PROMPT": "0"}
@@ -64,6 +66,20 @@ async def publish(
                 await forge.describe(to.route, request, body)
         request = request or await forge.create_draft(to.route, describe.title(chosen.task), body)
     return request.url
+
+
+async def find_request(
+    url: str, checkout: Checkout, notify: Callable[[str], None]
+) -> PullRequestHead:
+    """A pull request's commits, and the remote that has them: one of the user's, for its login."""
+    address = parse_request_url(url)
+    project = address.project
+    async with open_forge(signed_in(project.site), notify) as forge:
+        found = await forge.commits(project.path, address.number)
+    remotes = await _remotes(checkout, [project.site])
+    own = (name for name, to in remotes.items() if to and to.same_as(project))
+    remote = next(own, f"{project.site.url}/{project.path}.git")
+    return PullRequestHead(address.request_url, remote, found.head, found.base, found.base_branch)
 
 
 async def _find_destination(

@@ -17,12 +17,18 @@ from crossfix.core.errors import InputError
 from crossfix.core.files import remove, write_atomically
 from crossfix.core.task import Task
 from crossfix.models import Model
+from crossfix.repair.commits import take_changes
 from crossfix.repair.driver import Driver
 from crossfix.repair.recorded import Recorded, store_replies
+from crossfix.repair.revision import copy_work, revision_of, with_feedback
 from crossfix.repair.stored import asks_a_model, keep_only_data, rebuild_start, rescue_work, take_up
 from crossfix.runs.folder import CandidateFolder, RunFolder, RunRecord, new_run
 from crossfix.runs.seal import trust_in
+from crossfix.selection.sources import Source
 from crossfix.testing.candidate import read_diff
+from crossfix.testing.suite import SET_ASIDE, Suite
+from crossfix.workspace import adopt_start
+from crossfix.workspace.changes import PLAIN, File
 from crossfix.workspace.share import read_share, write_share
 
 SILENT = Observer()
@@ -80,22 +86,88 @@ async def fix(
         return await start(run, record, config, observer, model)
 
 
+async def revise(
+    earlier: RunFolder,
+    task: Task,
+    config: Config,
+    out: Path,
+    feedback: str,
+    *,
+    observer: Observer = SILENT,
+    delivery: Mapping[str, Any] = {},
+) -> RunRecord:
+    """`task` and `config` are the earlier run's, as `take_up` gives them. That run is only read."""
+    then = earlier.read()
+    revised = with_feedback(task, feedback)
+    check_settings(revised, config)
+    with new_run(out) as run:
+        await share_start(earlier, then, run, task, config)
+        copy_work(earlier.candidate(str(then.winner)), run.earlier)
+        record = new_record(revised, config)
+        record.revises, record.delivery = revision_of(earlier, then, feedback), dict(delivery)
+        return await start(run, record, config, observer, None)
+
+
+def confining(earlier: RunFolder, then: RunRecord) -> list[Layer]:
+    """For a run that takes an earlier one's settings: leave to run unconfined was for that one."""
+    unconfined = trust_in(earlier, then).own and then.config["sandbox"]["kind"] == "none"
+    return [Layer.setting("a new run", "sandbox.kind", None)] * unconfined
+
+
+async def share_start(
+    earlier: RunFolder, then: RunRecord, run: RunFolder, task: Task, config: Config
+) -> None:
+    """Gives a new run an earlier one's starting tree, believing no more than its seal shows."""
+    if not earlier.start.exists():
+        raise InputError(f"{earlier.path} did not keep its starting tree")
+    same_place = (task.repo, task.mounted_at) == (then.task.repo, then.task.mounted_at)
+    if trust_in(earlier, then).intact and same_place:
+        adopt_start(earlier, run)
+        keep_only_data(run)
+    else:
+        shutil.copytree(earlier.start, run.start)
+        await rebuild_start(run, task, config)
+
+
 async def select(
     task: Task,
     config: Config,
     out: Path,
-    sources: Mapping[str, Path],
+    sources: Mapping[str, Source],
     *,
     observer: Observer = SILENT,
     model: Model | None = None,
+    base: str | None = None,
+    set_aside: Mapping[str, str] = {},
+    writes_tests: bool = False,
 ) -> RunRecord:
-    """Cross-test candidates' folders or bare patches, by name. Only `model` brings a referee."""
+    """Cross-test candidates, by name. Only `model` brings a referee, and with `writes_tests`, tests
+    from the issue. The starting tree is the working tree, unless `base` or a candidate is git's."""
     with new_run(out) as run:
-        for name, source in sources.items():
-            _copy_candidate(source, run.candidate(name))
         record = new_record(task, config)
         record.job = "select_with_referee" if model else "select"
+        record.writes_tests = writes_tests
+        in_git = {name: each for name, each in sources.items() if not isinstance(each, Path)}
+        for name, source in sources.items():
+            if isinstance(source, Path):
+                _copy_candidate(source, run.candidate(name))
+        if in_git or base is not None:
+            record.compared = await take_changes(task.repo, run, in_git, base, observer.notify)
+        elif len(sources) == 1 and not _has_changes(only := run.candidates()[0]):
+            raise InputError(f"{only.name} is empty, so there is no change to test")
+        for folder in run.candidates() if set_aside else []:
+            _set_aside(folder, set_aside)
         return await start(run, record, config, observer, model)
+
+
+def _has_changes(folder: CandidateFolder) -> bool:
+    return any(read_diff(diff).strip() for diff in (folder.patch, folder.tests_diff))
+
+
+def _set_aside(folder: CandidateFolder, cases: Mapping[str, str]) -> None:
+    own = Suite(folder.name, share=read_share(folder.share)).set_aside
+    rows = (f"{case}\t{' '.join(why.split())}\n" for case, why in {**own, **cases}.items())
+    write_share({SET_ASIDE: File(PLAIN, "".join(rows).encode(errors="replace"))}, folder.share)
 
 
 def _copy_candidate(source: Path, copy: CandidateFolder) -> None:

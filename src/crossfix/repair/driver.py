@@ -14,10 +14,13 @@ from crossfix.core.errors import CrossfixError, InfrastructureError
 from crossfix.core.files import remove, write_atomically
 from crossfix.core.messages import Usage
 from crossfix.models import Model, open_model
+from crossfix.repair.issue_tests import with_issue_tests
 from crossfix.repair.preflight import preflight
 from crossfix.repair.recorded import RecordedModel
 from crossfix.repair.report import write_report
+from crossfix.repair.revision import Reviser
 from crossfix.runs.folder import (
+    ISSUE_TESTS,
     CandidateFolder,
     CandidateSummary,
     RunFolder,
@@ -25,7 +28,8 @@ from crossfix.runs.folder import (
     candidate_name,
 )
 from crossfix.runs.seal import seal
-from crossfix.testing import Candidate, Examiner, Judge, Suite, load_candidate
+from crossfix.testing import Candidate, Examiner, Suite, load_candidate
+from crossfix.testing.candidate import CaseJudge, with_scripts
 from crossfix.workspace import Workspace, open_workspace
 from crossfix.workspace.share import read_share
 
@@ -41,6 +45,7 @@ class Driver:
     observer: Observer
     model: Model | None = None
     states: dict[str, State] = field(default_factory=dict)
+    reviser: Reviser | None = None
 
     async def drive(self) -> RunRecord:
         """A failed server, sandbox or disk is recorded and returned; the rest is raised too."""
@@ -88,7 +93,7 @@ class Driver:
             self.record.head = workspace.start.head
             self.record.versions["sandbox"] = workspace.backend.name
             stack.callback(asyncio.create_task(self._seal_when_ready(workspace)).cancel)
-            examiner = Examiner(Judge(workspace))
+            examiner = Examiner(CaseJudge(workspace))
             failures = await stack.enter_async_context(
                 preflight(examiner, notify, sample=self.record.job == "fix")
             )
@@ -96,10 +101,14 @@ class Driver:
             context = RunContext(
                 self.run, task, self.config, workspace, examiner, model, self.observer
             )
+            if self.record.revises:
+                self.reviser = await Reviser.load(context, self.record.revises)
             if self.record.job == "fix":
                 await self._generate(context, failures)
-            notify("Cross-testing the patches.")
-            candidates = await _load(context, self.run.candidates())
+                notify("Cross-testing the patches.")
+                candidates = await self._load(context, self.run.candidates())
+            else:
+                candidates = await self._admit(context)
             await self._conclude(context, candidates, await selection.select(context, candidates))
 
     async def _open_model(self, stack: AsyncExitStack) -> Model | None:
@@ -128,20 +137,22 @@ class Driver:
         await self._wave(context, first, failures)
         if rest and not self.run.candidate(rest[0]).path.exists():
             folders = [self.run.candidate(number) for number in first]
-            if await selection.agrees(context, await _load(context, folders)):
+            if await selection.agrees(context, await self._load(context, folders)):
                 return self.observer.notify(f"The first {len(first)} agree, so no more are needed.")
             self.observer.notify(f"The first {len(first)} do not agree: running {len(rest)} more.")
         return await self._wave(context, rest, failures)
 
     async def _wave(self, context: RunContext, numbers: Sequence[int], failures: str) -> None:
         """One candidate's loss of its server or sandbox does not cut the others' commands off."""
+        reviser = self.reviser
 
         async def attempt(number: int) -> Exception | None:
             try:
                 folder, told = self.run.candidate(number), {"user_failures": failures}
-                state = await run_agent(
-                    context, Actor(number, folder, self.config.agent, variables=told)
-                )
+                actor = Actor(number, folder, self.config.agent, variables=told)
+                state = await run_agent(context, reviser.brief(actor) if reviser else actor)
+                if reviser:
+                    reviser.restore_tests(folder)
             except (InfrastructureError, OSError) as error:
                 return error
             state.conversation.forget()
@@ -150,6 +161,24 @@ class Driver:
 
         for error in filter(None, await gather(map(attempt, numbers))):
             raise error
+
+    async def _load(
+        self, context: RunContext, folders: Sequence[CandidateFolder]
+    ) -> list[Candidate]:
+        loaded = [await load_candidate(context.workspace, f.name, f.path) for f in folders]
+        return list(filter(self.reviser.is_new, loaded)) if self.reviser else loaded
+
+    async def _admit(self, context: RunContext) -> list[Candidate]:
+        """Other people's patches, each with the tests that it brings."""
+        folders = [folder for folder in self.run.candidates() if folder.name != ISSUE_TESTS]
+        self.observer.notify("Testing the change." if len(folders) == 1 else "Testing the patches.")
+        candidates = await gather(
+            with_scripts(context.examiner, candidate, self.run.candidate(candidate.name).share)
+            for candidate in await self._load(context, folders)
+        )
+        if self.record.writes_tests and context.model:
+            return await with_issue_tests(context, candidates)
+        return candidates
 
     async def _conclude(
         self, context: RunContext, candidates: list[Candidate], chosen: selection.Selection
@@ -162,13 +191,11 @@ class Driver:
                     self.run.tests_diff, await context.workspace.diff(changes, winner.fix or {})
                 )
         self.record.winner, self.record.reason = chosen.winner, chosen.reason
+        if self.reviser and not candidates:
+            self.record.reason = "The revision changed nothing."
         self.record.status = (
             "no_patch" if not winner else "verified" if chosen.verified else "unverified"
         )
-
-
-async def _load(context: RunContext, folders: Sequence[CandidateFolder]) -> list[Candidate]:
-    return [await load_candidate(context.workspace, folder.name, folder.path) for folder in folders]
 
 
 def _cause(error: BaseException) -> str:

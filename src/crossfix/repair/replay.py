@@ -2,7 +2,6 @@
 
 import difflib
 import re
-import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -14,14 +13,13 @@ from crossfix.core.errors import InputError
 from crossfix.core.events import Opened
 from crossfix.core.task import Task
 from crossfix.core.text import elide
-from crossfix.repair.commands import SILENT, new_record, start
+from crossfix.repair.commands import SILENT, confining, new_record, share_start, start
 from crossfix.repair.recorded import replies_of, store_replies
-from crossfix.repair.stored import keep_only_data, rebuild_start, take_up
+from crossfix.repair.revision import copy_work
+from crossfix.repair.stored import take_up
 from crossfix.runs.folder import CandidateFolder, RunFolder, RunRecord, new_run
-from crossfix.runs.seal import trust_in
 from crossfix.runs.turns import Turn, steps_of
 from crossfix.testing.candidate import read_diff
-from crossfix.workspace import adopt_start
 
 INCIDENTAL = re.compile(r"\b\d+(\.\d+)? ?(m?s|seconds)\b|0x[0-9a-f]{6,}|/tmp/tmp\w+")
 """Durations, addresses and temporary names differ between any two runs."""
@@ -55,23 +53,15 @@ async def replay(
         "model": {"context_tokens": None},
         "agent": {"output_chars": opening.output_chars},
     }
-    if not earlier.start.exists():
-        raise InputError(f"{source} did not keep its starting tree")
-    first = [Layer("replay", as_recorded)]
-    if trust_in(earlier, then).own and then.config["sandbox"]["kind"] == "none":
-        # Leave to run unconfined was given for one run.
-        first.append(Layer.setting("replay", "sandbox.kind", None))
+    first = [Layer("replay", as_recorded), *confining(earlier, then)]
     taken, config = take_up(earlier, then, [*first, *layers], observer.notify, place=place)
     with new_run(out) as run:
-        if trust_in(earlier, then).intact and taken.task == then.task:
-            adopt_start(earlier, run)
-            keep_only_data(run)
-        else:
-            shutil.copytree(earlier.start, run.start)
-            await rebuild_start(run, taken.task, config)
+        await share_start(earlier, then, run, taken.task, config)
+        if then.revises:
+            copy_work(earlier.earlier, run.earlier)
         store_replies(replies, run)
         record = new_record(taken.task, config)
-        record.replay = True
+        record.replay, record.revises = True, then.revises
         now = await start(run, record, config, observer, None)
     differences = [
         difference

@@ -1,30 +1,85 @@
 """`report.md`: what a maintainer needs to decide on the patch."""
 
+import shlex
+from collections.abc import Iterator
+
 from crossfix.core.files import write_atomically
 from crossfix.core.text import counted, fenced, markdown_line, printable, some
-from crossfix.runs.folder import RunFolder, RunRecord
+from crossfix.runs.folder import ISSUE_TESTS, CandidateFolder, Revision, RunFolder, RunRecord
+from crossfix.runs.matrix import OWN_TESTS, PROJECT
+from crossfix.runs.selection import Selection
+from crossfix.testing.candidate import read_diff
+from crossfix.testing.suite import SCRIPT
+from crossfix.workspace.share import read_share
 
 
 def evidence_of(run: RunFolder, record: RunRecord) -> list[str]:
     """The selector's lines, then what the winner withdrew or had left out."""
+    selection, compared = run.read_selection(), [record.compared] * bool(record.compared)
     if record.winner is None:
-        stopped = {n: c.reason for n, c in record.candidates.items() if c.ending != "finished"}
-        ended = record.status == "no_patch"
-        return [f"Candidate {name} {why}." for name, why in stopped.items() if why and ended]
-    selection = run.read_selection()
+        return [*compared, *_why_none(record, selection)] if record.status == "no_patch" else []
     winner = record.candidates[record.winner]
-    lines = [*selection.evidence] if selection else []
+    lines = [*compared, *(selection.evidence if selection else [])]
     if winner.ending not in (None, "finished"):
         lines.append(f"It was stopped early: it {winner.reason}.")
     lines += [f"It retired its test {name}: {why}" for name, why in winner.retired.items()]
     if left_out := [f"{path} ({why})" for path, why in winner.left_out.items()]:
         lines.append(f"Left out of the patch: {some(left_out, 20)}.")
+    if writer := record.candidates.get(ISSUE_TESTS):
+        said = writer.report or f"it {writer.reason}"
+        lines.append(f"The model that wrote {ISSUE_TESTS}, from the issue alone, says: {said}")
+    if record.revises:
+        lines += _since(run, run.candidate(record.winner), record.revises)
+    return lines
+
+
+def _why_none(record: RunRecord, selection: Selection | None) -> Iterator[str]:
+    if record.job != "fix":
+        yield from selection.evidence if selection else []
+        return
+    for name, candidate in record.candidates.items():
+        if candidate.ending != "finished" and candidate.reason:
+            yield f"Candidate {name} {candidate.reason}."
+        elif record.revises and candidate.report:
+            yield f"Candidate {name} says: {candidate.report}"
+
+
+def _since(run: RunFolder, winner: CandidateFolder, revision: Revision) -> Iterator[str]:
+    yield f"It revises the run {revision.runs[-1].name}, and replaces its patch."
+    then, now = read_share(run.earlier.share), read_share(winner.share)
+    scripts = [path for path in then if SCRIPT.fullmatch(path) and path in now]
+    if edited := [path.removeprefix("tests/") for path in scripts if now[path] != then[path]]:
+        yield f"It rewrote the earlier {some(edited)}."
+    if read_diff(run.earlier.tests_diff) not in (b"", read_diff(winner.tests_diff)):
+        yield "Its changes to test files differ from the earlier ones."
+
+
+def advice_on(run: RunFolder, record: RunRecord) -> list[str]:
+    """What the author of a change can do about its doubts."""
+    matrix = run.read_matrix()
+    if record.job == "fix" or record.status != "unverified" or not (matrix and record.winner):
+        return []
+    own = (test for test in matrix.tests if test.author == PROJECT and test.name == OWN_TESTS)
+    broken = [case for test in own for case in test.missed.get(record.winner, [])]
+    found = matrix.candidate(record.winner).examination
+    lines = []
+    if broken or (found and any("no longer runs" in fault for fault in found.after_apply)):
+        option = shlex.quote(f"{broken[0] if broken else 'CASE'}=REASON")
+        lines.append(
+            "The project's tests are run as they were. If the change is meant to alter what one "
+            f"asserts, update or delete it, and add: --set-aside {option}"
+        )
+    if not any(test.kind == "bug" and test.valid for test in matrix.tests):
+        lines.append(
+            "No test fails without the change: add one, or have one written with --model and "
+            "--issue. If it fails only for want of a new name, put that name in --issue."
+        )
     return lines
 
 
 def cost_of(record: RunRecord) -> str:
-    usage = record.totals
-    parts = [counted(len(record.candidates), "candidate"), counted(usage.calls, "model call")]
+    usage, candidates = record.totals, record.candidates.keys() - {ISSUE_TESTS}
+    parts = [counted(len(candidates), "candidate"), counted(usage.calls, "model call")]
     if usage.tokens:
         cached = f" ({usage.cached_tokens:,} cached)" if usage.cached_tokens else ""
         parts.append(f"{usage.prompt_tokens:,} prompt tokens{cached}")
@@ -38,6 +93,8 @@ def write_report(run: RunFolder, record: RunRecord) -> None:
     parts = [f"# crossfix: {record.status.replace('_', ' ')}", markdown_line(record.reason)]
     if run.replies.exists():
         parts.append("The model's replies were recorded; everything else ran live.")
+    if record.revises:
+        parts += ["## The feedback", fenced(printable(record.revises.feedback), "text")]
     if record.winner and (account := record.candidates[record.winner].report):
         parts += ["## The model's account", fenced(printable(account), "text")]
     for title, diff in (("Patch", run.patch), ("Changes to tests", run.tests_diff)):

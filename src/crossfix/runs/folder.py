@@ -32,11 +32,13 @@ RESERVE, RESERVE_BYTES = ".reserve", 2**18
 _FORMAT_1_HEARING = "candidates/00"
 """Where format 1 has the referee's latest hearing. It takes the first number that is free."""
 _SANDBOX_WROTE = re.compile(
-    r"(candidates|referee)/[^/]+(/handovers/[^/]+)?/share"
+    r"((candidates|referee)/[^/]+(/handovers/[^/]+)?|earlier)/share"
     r"|work/(?!(candidates|referee)$)[^/]+"
     r"|work/[^/]+/[^/]+/((?!(tree|tools|outputs)$)[^/]+|tree/(\d+/|(?!\d+$))[^/]+)"
 )
 """The folders in which a link is content, like a link in a repository, and is never followed."""
+ISSUE_TESTS = "issue-tests"
+"""Among the candidates of `check` or `select`: the model that writes tests from the issue."""
 Status = Literal["running", "verified", "unverified", "no_patch", "interrupted"]
 
 
@@ -53,6 +55,15 @@ class CandidateSummary(BaseModel):
     report: str = Field("", description="The last memo: the cause and the fix, in its own words.")
     left_out: dict[str, str] = {}
     retired: dict[str, str] = Field({}, description="Tests that it withdrew, with its reasons.")
+
+
+class Revision(BaseModel):
+    """What `revise` took from the run before."""
+
+    runs: list[Path] = Field(min_length=1, description="Those that led to this one, oldest first.")
+    feedback: str
+    findings: list[str] = Field([], description="The earlier winners' memos.")
+    doubts: list[str] = Field([], description="What the last one lacked in order to be verified.")
 
 
 class Seal(BaseModel):
@@ -75,6 +86,9 @@ class RunRecord(BaseModel):
     k_settled: bool = Field(True, description="Else the model may yet lower it, once it starts.")
     delivery: dict[str, Any] = Field({}, description="--apply, --branch and --pr, until done.")
     replay: bool = Field(False, description="It ran the replies of another run again.")
+    revises: Revision | None = None
+    writes_tests: bool = Field(False, description="A selection may have tests written for it.")
+    compared: str = Field("", description="For candidates from git: what with which commit.")
     versions: dict[str, str]
     head: str | None = Field(
         None, pattern="^[0-9a-f]+$", description="The commit that was checked out at the start."
@@ -201,6 +215,11 @@ class RunFolder:
     def base(self) -> Path:
         """The starting tree as files."""
         return self.work / "base"
+
+    @property
+    def earlier(self) -> CandidateFolder:
+        """In a revision: the patch and the tests from which each candidate starts."""
+        return CandidateFolder(self.path / "earlier")
 
     @property
     def candidates_folder(self) -> Path:

@@ -1,36 +1,94 @@
-"""Checks and names the folders and patch files that `crossfix select` is given."""
+"""Checks and names the candidates that `crossfix select` and `crossfix check` are given."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from crossfix.config.schema import MAX_CANDIDATES
 from crossfix.core.errors import InputError
 from crossfix.core.text import printable
-from crossfix.runs.folder import CandidateFolder
+from crossfix.runs.folder import ISSUE_TESTS, CandidateFolder
 from crossfix.runs.matrix import RESERVED_NAMES
 from crossfix.selection.referee import HEARING
 
 
-def name_sources(paths: Sequence[str | Path]) -> dict[str, Path]:
-    """Each by its own name, or with its parents' where that is taken: `a-patch.diff`."""
-    # Not resolved: a symlink keeps the name that the user gave it.
-    given = dict.fromkeys(Path(os.path.abspath(path)) for path in paths)  # noqa: PTH100
+@dataclass(frozen=True)
+class Commit:
+    """By any name that git takes."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Worktree:
+    """Its commits, and its staged, unstaged and new files."""
+
+    path: Path
+    name: str | None = None
+
+
+@dataclass(frozen=True)
+class PullRequestHead:
+    url: str
+    remote: str
+    """Its name or URL."""
+    head: str
+    base: str
+    base_branch: str
+
+
+GitSource = Commit | Worktree | PullRequestHead
+Source = Path | GitSource
+"""A path is a patch file, or a folder with `patch.diff`."""
+
+
+def name_sources(given: Sequence[str | Source]) -> dict[str, Source]:
+    """Each by its own name, or with its parents' where that is taken: `a-patch.diff`. A string
+    that is no candidate's path is taken for a branch or a commit."""
+    sources = dict.fromkeys(map(_source, given))
     # In format 1, `RUN/candidates/*` also matches a hearing.
-    depths = {path: 1 for path in given if not (path / HEARING).is_file()}
+    depths = {s: 1 for s in sources if not (isinstance(s, Path) and (s / HEARING).is_file())}
     if not 0 < len(depths) <= MAX_CANDIDATES:
         raise InputError(f"give from 1 to {MAX_CANDIDATES:,} candidates, not {len(depths):,}")
-    for path in depths:
-        _check(path)
+    for source in depths:
+        if isinstance(source, Path):
+            _check(source)
     while True:
-        names = {path: printable("-".join(path.parts[1:][-n:])) for path, n in depths.items()}
-        uses = Counter([*names.values(), *RESERVED_NAMES])
-        if not (clashing := [path for path, name in names.items() if uses[name] > 1]):
-            return {name: path for path, name in names.items()}
-        if all(depths[path] >= len(path.parts) for path in clashing):
-            raise InputError(f"the name {names[clashing[0]]} is taken: rename {clashing[0]}")
-        depths.update((path, depths[path] + 1) for path in clashing)
+        names = {s: printable("-".join(_parts(s)[-n:])) for s, n in depths.items()}
+        uses = Counter([*names.values(), *RESERVED_NAMES, ISSUE_TESTS])
+        if not (clashing := [source for source, name in names.items() if uses[name] > 1]):
+            return {name: source for source, name in names.items()}
+        if all(depths[source] >= len(_parts(source)) for source in clashing):
+            raise InputError(f"the name {names[clashing[0]]} is taken: rename that candidate")
+        depths.update((source, depths[source] + 1) for source in clashing)
+
+
+def _source(given: str | Source) -> Source:
+    if not isinstance(given, str | Path):
+        return given
+    # Not resolved: a symlink keeps the name that the user gave it.
+    path = Path(os.path.abspath(given))  # noqa: PTH100
+    if given and (path / ".git").exists():
+        return Worktree(path)
+    holds_patches = CandidateFolder(path).patch.exists() or (path / "candidates").is_dir()
+    if isinstance(given, Path) or os.path.isabs(given) or given.startswith("."):  # noqa: PTH117
+        return path
+    return path if given and (path.is_file() or holds_patches) else Commit(given)
+
+
+def _parts(source: Source) -> Sequence[str]:
+    match source:
+        case Commit(name):
+            return "commit", re.sub(r"[/\s]+", "-", name)[:80] or "-"
+        case PullRequestHead(url):
+            *place, _, number = filter(lambda part: part != "-", url.split("/")[2:])
+            return *place, f"pr-{number}"
+        case Worktree(path, name):
+            return [name] if name else path.parts[1:]
+    return source.parts[1:]
 
 
 def _check(path: Path) -> None:

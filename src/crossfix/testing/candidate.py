@@ -1,16 +1,26 @@
 """A patch and its author's tests, as the selector sees them. It has no field for hidden tests."""
 
 import asyncio
-from dataclasses import dataclass
-from pathlib import Path
+import os
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
 
+from crossfix.core.concurrency import gather
 from crossfix.core.errors import InputError
 from crossfix.runs.folder import CandidateFolder
-from crossfix.testing.suite import Suite, build_suite, scripts_in
+from crossfix.runs.matrix import PROJECT
+from crossfix.testing.examiner import Examiner
+from crossfix.testing.judge import Execution, Judge
+from crossfix.testing.project import Batch
+from crossfix.testing.suite import Suite, Test, build_suite, command_test, make_test, scripts_in
 from crossfix.workspace import Workspace
 from crossfix.workspace.capture import MAX_PATCH_BYTES
-from crossfix.workspace.changes import Changes, PatchError, digest
-from crossfix.workspace.share import read_share
+from crossfix.workspace.changes import PLAIN, Changes, File, PatchError, digest
+from crossfix.workspace.share import read_share, write_share
+
+OTHER_CASES = "tests/retired/{}.cases"
+"""Beside a bug script that runs whole files: the cases in them that are no part of that test."""
 
 
 @dataclass(frozen=True)
@@ -50,4 +60,85 @@ async def load_candidate(workspace: Workspace, name: str, source: Path) -> Candi
     suite = build_suite(name, share, {**test_changes, **proposal.tests})
     return Candidate(
         name, await workspace.diff(proposal.fix), proposal.fix, digest(proposal.fix), suite
+    )
+
+
+async def with_scripts(examiner: Examiner, candidate: Candidate, share: Path) -> Candidate:
+    """Where an author wrote no bug script, scripts for the test files that it changed are written
+    into `share`. Cases that fail on the starting tree make a bug test, and those that pass a
+    regression test. One that fails without the changes too, and with the patch, is in neither."""
+    suite, changes = candidate.suite, candidate.suite.test_changes
+    if suite.of_kind("bug") or not changes or not await examiner.project.exist():
+        return candidate
+    commands: dict[str, tuple[str, str | None]] = {}
+    for batch in examiner.project.batches_of([path for path, file in changes.items() if file]):
+        name = PurePosixPath(batch.files[0]).stem if len(batch.files) == 1 else batch.runner.name
+        name = re.sub(r"[^\w.-]+", "-", name, flags=re.ASCII)
+        name += f"-{len(commands)}" * (name in commands)
+        commands[name] = batch.runner.command(batch.files), _as_it_was(examiner, batch)
+    if not commands and (stated := examiner.judge.workspace.config.project.test):
+        commands["project"] = stated, stated
+    files = {
+        f"tests/run/{name}.sh": File(PLAIN, os.fsencode(f"{command}\n"))
+        for name, (command, _) in commands.items()
+    }
+    draft = replace(suite, share={**suite.share, **files})
+    for name, (_, unchanged) in commands.items():
+        files |= await _scripts(examiner.judge, draft, candidate.fix or {}, f"{name}.sh", unchanged)
+    await asyncio.to_thread(write_share, files, share)
+    return replace(candidate, suite=build_suite(suite.author, {**suite.share, **files}, changes))
+
+
+def _as_it_was(examiner: Examiner, batch: Batch) -> str | None:
+    old = [path for path in batch.files if path in examiner.judge.workspace.listing.files]
+    return batch.runner.command(old) if old else None
+
+
+async def _scripts(
+    judge: Judge, suite: Suite, fix: Changes, name: str, unchanged: str | None
+) -> dict[str, File]:
+    # In a shell of its own, since a runner's commands may fail where a script's may not.
+    script = File(PLAIN, f'bash "$SHARE/tests/run/{name}"\n'.encode())
+    bug, regression = f"tests/bug/{name}", f"tests/regression/{name}"
+    test = make_test(suite.author, "bug", bug, {**suite.share, bug: script}, suite.test_changes)
+    before, after = await gather(judge.run(test, tree) for tree in ({}, fix))
+    broken = set[str]()
+    if unchanged and (after.outcome != "pass" or _cases(after, "fail")):
+        was = await judge.run(command_test(PROJECT, "regression", unchanged), {})
+        broken = _cases(was, "fail") & _cases(after, "fail")
+        if was.outcome != "pass" and not before.cases and not after.cases:
+            return {}
+    if not before.cases:
+        return {regression if before.outcome == "pass" else bug: script}
+    files = {regression: script} if _cases(before, "pass") else {}
+    if failing := _cases(before, "fail") - broken:
+        others = "\n".join(sorted(broken | (before.cases.keys() - failing)))
+        files |= {OTHER_CASES.format(name): File(PLAIN, others.encode()), bug: script}
+    return files
+
+
+def _cases(execution: Execution, outcome: str) -> set[str]:
+    return {case for case, found in execution.cases.items() if found == outcome}
+
+
+class CaseJudge(Judge):
+    """Gives a bug test's results without its `OTHER_CASES`."""
+
+    async def run(self, test: Test, fix: Changes, attempt: int = 0) -> Execution:
+        return _own_part(test, await super().run(test, fix, attempt))
+
+    def known(self, test: Test, fix: Changes) -> list[Execution]:
+        return [_own_part(test, execution) for execution in super().known(test, fix)]
+
+
+def _own_part(test: Test, execution: Execution) -> Execution:
+    listed = test.share.get(OTHER_CASES.format(test.name))
+    if not listed or test.kind != "bug":
+        return execution
+    others = set(listed.data.decode(errors="replace").split("\n"))
+    cases = {case: found for case, found in execution.cases.items() if case not in others}
+    failing = _cases(execution, "fail")
+    excused = execution.outcome == "fail" and cases and failing and failing <= others
+    return execution.model_copy(
+        update={"cases": cases, "outcome": "pass" if excused else execution.outcome}
     )

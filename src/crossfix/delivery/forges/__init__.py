@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
-from crossfix.delivery.forges.issue import Issue, read_issue
+from crossfix.delivery.forges.issue import Issue, read_feedback, read_issue
 
 if TYPE_CHECKING:
     from crossfix.delivery.forges.sites import Site
@@ -14,10 +14,13 @@ __all__ = [
     "Forge",
     "Issue",
     "PullRequest",
+    "Remark",
     "Repository",
+    "RequestCommits",
     "RequestRoute",
     "Thread",
     "open_forge",
+    "read_feedback",
     "read_issue",
 ]
 
@@ -63,12 +66,39 @@ class PullRequest:
     draft: bool
 
 
+@dataclass(frozen=True)
+class RequestCommits:
+    head: str
+    base: str
+    """A commit of the target branch, from which the request's own commits can be told."""
+    base_branch: str
+
+
+@dataclass(frozen=True)
+class Remark:
+    """One comment of a review."""
+
+    author: str
+    text: str
+    path: str | None = None
+    line: int | None = None
+
+    def as_markdown(self) -> str:
+        place = f" on {self.path}{f', line {self.line}' if self.line else ''}" if self.path else ""
+        return f"## Comment by {self.author}{place}\n\n{self.text}"
+
+
 class Forge(Protocol):
     """One site's API. A refusal or an outage is an `InputError` that names the cause."""
 
     async def thread(self, project: str, number: int) -> Thread: ...
 
     async def repository(self, project: str) -> Repository: ...
+
+    async def commits(self, project: str, number: int) -> RequestCommits: ...
+
+    async def review(self, project: str, number: int) -> list[Remark]:
+        """What people have said of a pull request, oldest first, without what no longer stands."""
 
     async def open_request(self, route: RequestRoute) -> PullRequest | None:
         """The open pull request from that branch, whatever its base."""

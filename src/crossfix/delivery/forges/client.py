@@ -18,6 +18,7 @@ T = TypeVar("T")
 ATTEMPTS = 4
 LONGEST_WAIT = 300
 MOST_PAGES = 100
+COMMIT_ID = "^[0-9a-f]{40,64}$"
 
 
 class Refused(InputError):

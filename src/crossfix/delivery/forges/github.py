@@ -1,10 +1,17 @@
 """GitHub's REST API."""
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from crossfix.core.errors import InputError
-from crossfix.delivery.forges import PullRequest, Repository, RequestRoute, Thread
-from crossfix.delivery.forges.client import ForgeClient, Refused
+from crossfix.delivery.forges import (
+    PullRequest,
+    Remark,
+    Repository,
+    RequestCommits,
+    RequestRoute,
+    Thread,
+)
+from crossfix.delivery.forges.client import COMMIT_ID, ForgeClient, Refused
 
 TOKEN_HEADER = ("Authorization", "Bearer ")
 _DRAFT = "Draft: "
@@ -12,11 +19,39 @@ _DRAFT = "Draft: "
 
 class _User(BaseModel):
     login: str
+    type: str = "User"
 
 
 class _Comment(BaseModel):
     user: _User | None = None
     body: str | None = None
+
+
+class _Remark(_Comment):
+    """A review, a comment on a line, or one in the conversation."""
+
+    created_at: str | None = None
+    submitted_at: str | None = None
+    state: str | None = None
+    path: str | None = None
+    line: int | None = None
+    subject_type: str | None = None
+
+    @property
+    def stands(self) -> bool:
+        outdated = self.path and self.line is None and self.subject_type != "file"
+        by_program = self.user and self.user.type == "Bot" and not (self.path or self.state)
+        return not (outdated or by_program or self.state in ("PENDING", "DISMISSED"))
+
+
+class _End(BaseModel):
+    sha: str = Field(pattern=COMMIT_ID)
+    ref: str
+
+
+class _Ends(BaseModel):
+    head: _End
+    base: _End
 
 
 class _Issue(BaseModel):
@@ -59,6 +94,22 @@ class GitHub:
         found = await self._client.get(_Repository, f"/repos/{project}")
         parent = found.parent.full_name if found.parent else None
         return Repository(None, found.full_name, found.default_branch, parent)
+
+    async def commits(self, project: str, number: int) -> RequestCommits:
+        ends = await self._client.get(_Ends, f"/repos/{project}/pulls/{number}")
+        return RequestCommits(ends.head.sha, ends.base.sha, ends.base.ref)
+
+    async def review(self, project: str, number: int) -> list[Remark]:
+        found = []
+        for place in ("pulls/{}/reviews", "pulls/{}/comments", "issues/{}/comments"):
+            path = f"/repos/{project}/{place.format(number)}"
+            found += await self._client.every(list[_Remark], path)
+        found.sort(key=lambda one: one.submitted_at or one.created_at or "")
+        return [
+            Remark(one.user.login if one.user else "ghost", one.body, one.path, one.line)
+            for one in found
+            if one.body and one.stands
+        ]
 
     async def open_request(self, route: RequestRoute) -> PullRequest | None:
         pulls = await self._client.every(

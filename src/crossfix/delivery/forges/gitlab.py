@@ -2,10 +2,17 @@
 
 from urllib.parse import quote
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
-from crossfix.delivery.forges import PullRequest, Repository, RequestRoute, Thread
-from crossfix.delivery.forges.client import ForgeClient
+from crossfix.delivery.forges import (
+    PullRequest,
+    Remark,
+    Repository,
+    RequestCommits,
+    RequestRoute,
+    Thread,
+)
+from crossfix.delivery.forges.client import COMMIT_ID, ForgeClient
 
 TOKEN_HEADER = ("PRIVATE-TOKEN", "")
 _DRAFT = "Draft: "
@@ -15,12 +22,38 @@ class _User(BaseModel):
     username: str
 
 
+class _Position(BaseModel):
+    new_path: str | None = None
+    new_line: int | None = None
+
+
 class _Note(BaseModel):
     author: _User | None = None
     body: str | None = None
     system: bool = False
     internal: bool | None = None
     confidential: bool | None = None
+    resolved: bool | None = None
+    position: _Position | None = None
+
+    @property
+    def by(self) -> str:
+        return self.author.username if self.author else "ghost"
+
+    @property
+    def public(self) -> bool:
+        """What the model reads may end up in a merge request that everybody can see."""
+        return not (self.system or self.internal or self.confidential)
+
+
+class _DiffRefs(BaseModel):
+    base_sha: str = Field(pattern=COMMIT_ID)
+    head_sha: str = Field(pattern=COMMIT_ID)
+
+
+class _Ends(BaseModel):
+    target_branch: str
+    diff_refs: _DiffRefs
 
 
 class _Issue(BaseModel):
@@ -59,12 +92,7 @@ class GitLab:
         # Notes can need a token where the issue does not, so they are not asked for in vain.
         if issue.user_notes_count != 0:
             notes = await self._client.every(list[_Note], f"{path}/notes", sort="asc")
-        # What the model reads may end up in a merge request that everybody can see.
-        said = [
-            (note.author.username if note.author else "ghost", note.body)
-            for note in notes
-            if note.body and not (note.system or note.internal or note.confidential)
-        ]
+        said = [(note.by, note.body) for note in notes if note.body and note.public]
         return Thread(issue.web_url, issue.title, issue.description or "", said)
 
     async def repository(self, project: str) -> Repository:
@@ -72,6 +100,18 @@ class GitLab:
         parent = found.forked_from_project
         parent_path = parent.path_with_namespace if parent else None
         return Repository(found.id, found.path_with_namespace, found.default_branch, parent_path)
+
+    async def commits(self, project: str, number: int) -> RequestCommits:
+        ends = await self._client.get(_Ends, f"{_project(project)}/merge_requests/{number}")
+        return RequestCommits(ends.diff_refs.head_sha, ends.diff_refs.base_sha, ends.target_branch)
+
+    async def review(self, project: str, number: int) -> list[Remark]:
+        path, remarks = f"{_project(project)}/merge_requests/{number}/notes", []
+        for note in await self._client.every(list[_Note], path, sort="asc"):
+            if note.body and note.public and not note.resolved:
+                at = note.position or _Position()
+                remarks.append(Remark(note.by, note.body, at.new_path, at.new_line))
+        return remarks
 
     async def open_request(self, route: RequestRoute) -> PullRequest | None:
         merges = await self._client.every(

@@ -1,4 +1,4 @@
-"""What the user gave as ISSUE: text, a file, standard input or a URL."""
+"""What the user gave as ISSUE or FEEDBACK: text, a file, standard input or a URL."""
 
 import os
 import re
@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import BinaryIO
 
 from crossfix.core.errors import InputError
+from crossfix.core.text import counted
 
 MOST_BYTES = 2_000_000
-_URL = re.compile(r"https?://\S+", re.IGNORECASE)
+URL = re.compile(r"https?://\S+", re.IGNORECASE)
 _FILE_NAME = re.compile(r"[^\s()]*(/[^\s()]*|\.\w{1,8})|[.~]*/.*\.(md|txt)", re.IGNORECASE)
 _NUMBER = re.compile(r"#?\d+")
 
@@ -32,7 +33,7 @@ async def read_issue(
     if isinstance(source, Path) or os.path.lexists(source):
         return Issue(_read_file(Path(source)))
     text = source.strip()
-    if _URL.fullmatch(text):
+    if URL.fullmatch(text):
         thread, url = await _download(text, notify)
         # Anybody can paste a NUL into a comment, and the user cannot take it out.
         return Issue(checked_text(thread.replace("\0", "\ufffd"), url), url)
@@ -44,6 +45,29 @@ async def read_issue(
             "or a sentence that describes the bug"
         )
     return Issue(checked_text(source, "the issue"))
+
+
+async def read_feedback(source: str | Path, notify: Callable[[str], None]) -> str:
+    """As an issue is read, but a URL is a pull request's, and gives its review."""
+    from crossfix.delivery.forges import open_forge
+    from crossfix.delivery.forges.sites import parse_request_url, signed_in
+
+    if source == "-" or isinstance(source, Path) or os.path.lexists(source):
+        return (await read_issue(source)).text
+    if not (text := source.strip()):
+        raise InputError("the feedback is empty: say what should change")
+    if _FILE_NAME.fullmatch(text) and not URL.fullmatch(text):
+        raise InputError(f"there is no file {text}: give one, or say in a sentence what to change")
+    if not URL.fullmatch(text):
+        return checked_text(text, "the feedback")
+    address = parse_request_url(text)
+    async with open_forge(signed_in(address.project.site), notify) as forge:
+        remarks = await forge.review(address.project.path, address.number)
+    if not remarks:
+        raise InputError(f"{address.request_url} has no open review comment")
+    notify(f"Read {counted(len(remarks), 'comment')} of {address.request_url}")
+    review = "\n\n".join(remark.as_markdown() for remark in remarks)
+    return checked_text(review.replace("\0", "\ufffd"), address.request_url)
 
 
 async def _download(url: str, notify: Callable[[str], None]) -> tuple[str, str]:

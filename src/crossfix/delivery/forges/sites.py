@@ -13,6 +13,8 @@ from crossfix.core.errors import InputError
 Kind = Literal["github", "gitlab"]
 _GITLAB_ISSUE = re.compile(r"/(.+?/.+?)(?:/-)?/(?:issues(?:/incident)?|work_items)/([0-9]+)/?")
 _GITHUB_ISSUE = re.compile(r"/([^/]+/[^/]+)/issues/([0-9]+)/?")
+_GITLAB_REQUEST = re.compile(r"/(.+?/.+?)(?:/-)?/merge_requests/([0-9]+)(?:/diffs|/commits)?/?")
+_GITHUB_REQUEST = re.compile(r"/([^/]+/[^/]+)/pull/([0-9]+)(?:/files|/changes|/commits)?/?")
 _PROJECT = re.compile(r"(?!\.+/)[\w.-]+(/(?!\.+(/|$))[\w.-]+)+")
 _SCP_REMOTE = re.compile(r"(?:[^@/]+@)?([^:/]+):(?!//)(.+)")
 
@@ -60,6 +62,12 @@ class IssueAddress:
         issues = "issues" if self.project.site.kind == "github" else "-/issues"
         return f"{self.project.site.url}/{self.project.path}/{issues}/{self.number}"
 
+    @property
+    def request_url(self) -> str:
+        """Of the pull request with that number."""
+        requests = "pull" if self.project.site.kind == "github" else "-/merge_requests"
+        return f"{self.project.site.url}/{self.project.path}/{requests}/{self.number}"
+
 
 def _site(kind: Kind, address: str, *variables: str, api: str | None = None) -> Site:
     url = (address if "://" in address else f"https://{address}").rstrip("/")
@@ -105,28 +113,45 @@ def _stored_by_gh(site: Site) -> str | None:
 
 
 def parse_issue_url(url: str) -> IssueAddress:
+    if address := _parse(url, "issue", _GITHUB_ISSUE, _GITLAB_ISSUE):
+        return address
+    raise InputError(
+        f"{url} is not an issue's URL, which ends in /OWNER/NAME/issues/NUMBER on GitHub "
+        "and in /-/issues/NUMBER on GitLab"
+    )
+
+
+def parse_request_url(url: str) -> IssueAddress:
+    if address := _parse(url, "pull request", _GITHUB_REQUEST, _GITLAB_REQUEST):
+        return address
+    raise InputError(
+        f"{url} is not a pull request's URL, which ends in /OWNER/NAME/pull/NUMBER on GitHub "
+        "and in /-/merge_requests/NUMBER on GitLab"
+    )
+
+
+def _parse(
+    url: str, what: str, github: re.Pattern[str], gitlab: re.Pattern[str]
+) -> IssueAddress | None:
     try:
         parts = urlsplit(url)
         _ = parts.port
     except ValueError as error:
-        raise InputError(f"the issue's URL is not valid: {error}") from None
+        raise InputError(f"the {what}'s URL is not valid: {error}") from None
     if parts.username or parts.password:
-        raise InputError("the issue's URL holds a password or token: put it in the environment")
+        raise InputError(f"the {what}'s URL holds a password or token: put it in the environment")
     host = parts.netloc.lower()
     host = host.removeprefix("www.") if host in ("www.github.com", "www.gitlab.com") else host
     path = unquote(parts.path)
-    guess: Kind = "github" if _GITHUB_ISSUE.fullmatch(path) else "gitlab"
+    guess: Kind = "github" if github.fullmatch(path) else "gitlab"
     site = next(
         (site for site in known_sites() if site.host.lower() == host),
         _site(guess, f"{parts.scheme}://{host}"),
     )
-    pattern = _GITHUB_ISSUE if site.kind == "github" else _GITLAB_ISSUE
+    pattern = github if site.kind == "github" else gitlab
     found = pattern.fullmatch(path.removeprefix(urlsplit(site.url).path))
     if not (host and found and _PROJECT.fullmatch(found[1])):
-        raise InputError(
-            f"{url} is not an issue's URL, which ends in /OWNER/NAME/issues/NUMBER on GitHub "
-            "and in /-/issues/NUMBER on GitLab"
-        )
+        return None
     return IssueAddress(ForgeProject(site, found[1]), int(found[2]))
 
 

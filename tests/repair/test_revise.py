@@ -1,0 +1,82 @@
+"""`revise`, through the command line, with a scripted model."""
+
+import pytest
+
+from tests.example import FILES, FIXED, ISSUE, NARROW, git, repair
+from tests.repair.test_check import everything_in
+from tests.scripted import DONE, GIVEUP
+from tests.testing.calc import put, script
+
+FEEDBACK = "Leave the first line alone, and define add again at the end"
+MOVED = FILES["calc.sh"] + "add() { echo $(($1 + $2)); }\n"
+MOVE = f'{put("calc.sh", MOVED)}\nphase done "It is defined again."'
+
+
+@pytest.fixture
+def first(in_process, repo, server, tmp_path):
+    def run(*options, steps=None):
+        server.restart({1: steps or repair(localize=['phase done "The sign is in calc.sh:1."'])})
+        model = "--base-url", server.url, "-k", 1
+        in_process("fix", ISSUE, "--repo", repo, *model, "--out", tmp_path / "first", *options)
+        return tmp_path / "first"
+
+    return run
+
+
+@pytest.fixture
+def revise(in_process, server):
+    def run(earlier, *steps, options=()):
+        server.restart({"*": {"fix": list(steps)}})
+        return in_process("revise", earlier, FEEDBACK, *options)
+
+    return run
+
+
+def test_the_patch_takes_the_place_of_the_earlier_one(first, revise, in_process, repo, server):
+    earlier = first("--apply", "--branch", "mine")
+    assert (repo / "calc.sh").read_text() == FIXED
+    before = everything_in(earlier)
+    done = revise(earlier, MOVE, options=("--apply", "--branch", "mine", "--json"))
+    assert (done.returncode, done.json["status"]) == (0, "verified")
+    [call] = server.calls
+    for told in (ISSUE, FEEDBACK, "+add() { echo $(($1 + $2)); }", "bug/add.sh"):
+        assert told in call.last
+    assert (repo / "calc.sh").read_text() == git(repo, "show", "mine:calc.sh") == MOVED
+    assert git(repo, "rev-list", "--count", "main..mine") == "1\n"
+    assert everything_in(earlier) == before
+    assert in_process("replay", done.json["run"], "--json").json["differences"] == []
+
+
+def test_a_test_goes_only_with_a_reason(first, revise):
+    earlier, shouts = first(), put("calc.sh", FIXED.replace("$(($1 + $2))", "$(($1 + $2))!"))
+    new = script("bug", '. ./calc.sh; [ "$(add 2 3)" = "5!" ]', "loud")
+    done = revise(earlier, f'{shouts}\n{new}\nrm "$SHARE/tests/bug/add.sh"\n{DONE}')
+    assert done.returncode == 1
+    assert "it fails 01/bug/add.sh" in done.stdout
+    done = revise(earlier, f'{shouts}\n{new}\nphase retire add.sh "It wants a mark."\n{DONE}')
+    assert done.returncode == 0
+    assert "It retired its test add.sh: It wants a mark." in done.stdout
+
+
+def test_a_patch_that_fails_the_earlier_tests_is_sent_back(first, revise, server):
+    wrong = put("calc.sh", FILES["calc.sh"] + "# Later.\n")
+    assert revise(first(), f"{wrong}\n{DONE}", MOVE).returncode == 0
+    assert "bug/add.sh fails with your patch" in server.calls[1].last
+
+
+def test_the_same_patch_is_no_answer(first, revise):
+    done = revise(first(steps=repair(NARROW)), 'phase giveup "It cannot be done."')
+    assert done.returncode == 1
+    assert "The revision changed nothing" in done.stdout
+    assert "It cannot be done." in done.stdout
+
+
+def test_bad_input_gets_one_line(first, in_process):
+    earlier = first(steps={"write_tests": [GIVEUP], "fix": [GIVEUP] * 9, "verify": [GIVEUP] * 9})
+    for arguments, said in (
+        ([earlier, FEEDBACK], "no patch to revise"),
+        (["nope", "x y"], "no run"),
+    ):
+        done = in_process("revise", *arguments)
+        assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+        assert said in done.stderr
