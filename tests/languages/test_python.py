@@ -75,6 +75,17 @@ async def test_a_script_that_calls_pytest_has_cases_and_the_same_output(tmp_path
     assert (ran.code, ran.output.splitlines()[:-1]) == (bare.code, bare.output.splitlines()[:-1])
 
 
+def test_unittest_cases_in_a_file_of_any_name():
+    case = "class TestLock(Base, ShopTestCase):\n    size = 1\n\n    def test_a(self): ..."
+    files = {
+        "shop/tests/lock.py": case,
+        "shop/tests/base.py": "class ShopTestCase(unittest.TestCase):\n    def setUp(self): ...",
+        "shop/tests/samples/lock.py": case,
+        "shop/lock.py": case,
+    }
+    assert [runner.files for runner in find_runners(tree_of(files))] == [["shop/tests/lock.py"]]
+
+
 async def test_unittest(tmp_path):
     files = {
         "test/test_a.py": CASE,

@@ -37,6 +37,7 @@ _PYTEST_FILES = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini")
 _SETTINGS_FILES = (*_PYTEST_FILES, "pyproject.toml", "tox.ini", "setup.cfg")
 _NOT_ENTERED = ["*.egg", ".*", "_darcs", "build", "CVS", "dist", "node_modules", "venv"]
 _DISCOVERED = ["test*.py", "*_test.py"]
+_CASE_CLASS = r"(?ms)^class \w+\([\w., ]*Test.*?^\s+(async )?def test"
 _AMONG_TESTS = r"(^|/)(tests?|testing)/"
 _PYTHON = '"$(type -P python || echo python3)"'
 _PROBE = Probe("python", f"{_PYTHON} --version")
@@ -280,6 +281,9 @@ class _Projects:
         if "--doctest-modules" in settings.get("addopts", []) and ">>>" in self.tree.text(path):
             return _collects(settings | {"python_files": ["*"]}, local)
         names = ["test_*.py", "*_test.py", "tests.py"] if tool == "pytest" else _DISCOVERED
+        if tool == "unittest" and re.search(r"(^|/)tests?/\w+\.py$", path):
+            # A script of the project's may load these under any name.
+            names = ["*"] if re.search(_CASE_CLASS, self.tree.text(path)) else names
         collected = _collects({"python_files": names} | settings, local)
         return collected and not _is_imported(path, self.tree)
 
