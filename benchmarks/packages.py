@@ -172,8 +172,10 @@ PACKAGES = {
     ),
     "walrus": Package(
         right=[(*UTF8, "s.decode('utf-8', 'replace')")],
-        wrong=[(*UTF8, "s.decode('ascii', 'replace')")],
-        breaks="test_unicode_handling",
+        wrong=[
+            (UTF8[0], f"{UTF8[1]} if isinstance(s, bytes) else s", "str(s, 'utf-8', 'replace')")
+        ],
+        breaks="TestStream.test_read_api",
         tests=[
             before(
                 "walrus/tests/containers.py",
