@@ -11,16 +11,18 @@ from crossfix.testing.cases import is_named
 from crossfix.testing.changed import ChangedFile
 from crossfix.workspace.changes import PLAIN, File
 from tests import needs
+from tests.languages.projects import TOOLS, installed
 
 PROGRAMS = {
     "a.py": ('python3 a.py', '\ufeff"""Doc."""\r\nfrom __future__ import annotations\r\nclass A:\r\n\tdef f(self):\r\n\t\t"""Doc."""\r\n\t\t# why\r\n\t\tif 1: return g()\r\ndef g(): return 7\r\nprint(A().f())\r\n'),
     "a.js": ("node a.js", '#!/usr/bin/env node\n"use strict";\nclass B {}\nclass A extends B { constructor() { super() } f() { "use strict"; return (() => 7)() } e() {} }\nconsole.log(new A().f())\n'),
+    "a.ts": (f"{TOOLS}/tracing/npm/node_modules/.bin/tsc --strict --noUnusedLocals --allowUnreachableCode false --lib es5,dom a.ts && node a.js", '// @ts-expect-error\nexport const Number: string = 0, Error = 0\nclass B {}\nclass A extends B { x = 7; constructor(public y?: string) { super() } }\nfunction f(a: A | null): number {\n  // @ts-expect-error\n  return a.x\n}\nconsole.log(f(new A()))\n'),
     "a.sh": ("bash a.sh", "#!/bin/bash\nf() { echo 7; }\nf\n"),
     "a.c": ("cc -std=c89 -Wall -Wextra -Werror -Wdeclaration-after-statement a.c && ./a.out", '#include <stdio.h>\nstatic int *f(void) {\n  static int x = 7;\n  return &x;\n}\nint main(void) { printf("%d\\n", *f()); return 0; }\n'),
-    "a.cpp": ("c++ -Wall -Werror a.cpp && ./a.out", '#include <cstdio>\nconstexpr int g() { return 7; }\nstruct A { A() : x(g()) {} int x; };\nint main() { std::printf("%d\\n", A().x); }\n'),
+    "a.cpp": ("c++ -Wall -Wshadow -Werror a.cpp && ./a.out", '#include <cstdio>\n#define API\nclass API B {\n public:\n  int y;\n};\nstatic_assert(sizeof(B) == sizeof(int), "");\nconstexpr int g() { return 7; }\nstruct A { A() : x(g()) {} int x; };\nint main() { std::printf("%d\\n", A().x); }\n'),
     "a.go": ("go run a.go", 'package main\nimport "fmt"\nfunc e() {}\nfunc main() {\n\t// why\n\tfmt.Println(func() int { return 7 }())\n}\n'),
-    "a.rs": ("rustc -D warnings a.rs && ./a", 'const fn f() -> i32 { #![allow(unused)] -(-7) }\nfn main() {\n    println!("{}", f());\n}\n'),
-    "A.java": ("java A.java", "class A {\n  A() { this(7); }\n  A(int x) {\n    super();\n    System.out.println(x);\n  }\n  public static void main(String[] a) { new A(); }\n}\n"),
+    "a.rs": ("rustc -D warnings a.rs && ./a", '#![no_std]\nextern crate std;\nconst fn f() -> i32 { #![allow(unused)] -(-7) }\nfn main() {\n    /// Why.\n    fn g() {}\n    g();\n    std::println!("{}", f());\n}\n'),
+    "A.java": ("java A.java", "class A {\n  static class Error {}\n  static final Runnable R;\n  static { R = () -> { return; }; }\n  A() { this(7); }\n  A(int x) {\n    super();\n    System.out.println(x);\n  }\n  public static void main(String[] a) { new A(); }\n}\n"),
 }  # fmt: skip
 QUICK = ("a.py", "a.js", "a.sh", "a.c")
 
@@ -31,7 +33,7 @@ QUICK = ("a.py", "a.js", "a.sh", "a.c")
         pytest.param(
             name,
             marks=[
-                needs.program(run.split()[0]),
+                installed("tracing/npm") if name == "a.ts" else needs.program(run.split()[0]),
                 *[needs.heavy("a compiler")] * (name not in QUICK),
             ],
         )
@@ -47,6 +49,27 @@ def test_only_the_armed_version_crashes(name, tmp_path):
         results.append(subprocess.run(command, shell=True, cwd=tmp_path, capture_output=True))
     assert (results[0].returncode, results[0].stdout) == (0, b"7\n"), results[0].stderr
     assert (results[1].returncode != 0, results[1].stdout) == (True, b"")
+
+
+def test_what_is_never_spoiled():
+    rust = b"""fn a() {}
+#[test]
+fn b() {}
+impl A {
+    /// ```
+    /// c()
+    /// ```
+    fn c() {}
+    #[cfg(test)]
+    fn d() {}
+}
+#[cfg(test)]
+mod checks { fn helper() {} }
+fn e() {}
+"""
+    assert [function.names[0] for function in functions("lib.rs", rust)] == ["a", "c", "e"]
+    assert functions("a.hh", b"class API A {\n  int x;\n};\n") == []
+    assert functions("a.d.ts", b"export declare function f(): void") is None
 
 
 @pytest.mark.parametrize(

@@ -75,10 +75,13 @@ class Grammar:
     """The types of node that have a `body` of statements."""
     crash: str
     """A statement that may open any body, and that compiles without a warning. It ends the call
-    if ARMED is 1, and does nothing if it is 0. Only running it spells `crossfix spoiled`."""
+    if ARMED is 1, and does nothing if it is 0. Only running it spells `crossfix spoiled`.
+    PLACE is a number that differs for each use in a file."""
     runs_on_load: bool = False
     """Whether statements may stand outside functions."""
     loader_by_suffix: Mapping[str, str] = field(default_factory=dict)
+    never_run: str = ""
+    """A pattern for the paths of files that may hold no statement."""
 
     def parse(self, source: bytes, suffix: str = "") -> "Node":
         from tree_sitter import Language, Parser

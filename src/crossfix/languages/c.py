@@ -22,7 +22,7 @@ _C = Grammar(
     "tree_sitter_c:language",
     ("function_definition",),
     # A declaration, since old C allows no statement before one.
-    "int crossfix_ __attribute__((unused)) = ARMED ? (__builtin_trap(), 0) : 0;",
+    "int crossfix_PLACE __attribute__((unused)) = ARMED ? (__builtin_trap(), 0) : 0;",
     loader_by_suffix={".h": "tree_sitter_cpp:language"},
 )
 _MAKEFILES = ("GNUmakefile", "makefile", "Makefile")

@@ -37,13 +37,15 @@ _JAVASCRIPT = Grammar(
         "generator_function",
         "generator_function_declaration",
     ),
-    'if (Number(ARMED)) throw new Error("crossfix " + "spoiled");',
+    # A module may have its own `Error`.
+    'if (+"ARMED") throw new globalThis.Error("crossfix " + "spoiled");',
     runs_on_load=True,
 )
 _TYPESCRIPT = replace(
     _JAVASCRIPT,
     loader="tree_sitter_typescript:language_typescript",
     loader_by_suffix={".tsx": "tree_sitter_typescript:language_tsx"},
+    never_run=r"\.d\.[cm]?ts$",
 )
 _PROBE = Probe("node", "node --version")
 _TEST_NAME = r"(.*[._-](test|spec)|test[_-].*)\.[cm]?[jt]sx?"

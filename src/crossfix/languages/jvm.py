@@ -20,8 +20,13 @@ from crossfix.languages.parts import Part, cut, statements
 
 _GRAMMAR = Grammar(
     "tree_sitter_java:language",
-    ("method_declaration", "constructor_declaration", "compact_constructor_declaration"),
-    'if (ARMED == 1) throw new Error("crossfix " + "spoiled");',
+    (
+        "method_declaration",
+        "constructor_declaration",
+        "compact_constructor_declaration",
+        "lambda_expression",
+    ),
+    'if (ARMED == 1) throw new java.lang.Error("crossfix " + "spoiled");',
 )
 _PROBE = Probe("javac", "javac -version")
 _CLASS = r"(?:(.*)/)?src/test/(?:java|kotlin|scala|groovy)/(.+)\.(?:java|kt|scala|groovy)"

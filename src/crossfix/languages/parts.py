@@ -3,7 +3,7 @@
 import re
 from codecs import BOM_UTF8
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 
@@ -28,6 +28,16 @@ class Part:
     @property
     def has_tests(self) -> bool:
         return self.is_test or any(part.has_tests for part in self.inner or ())
+
+    def test_spans(self, start: int = 0) -> Iterator[range]:
+        """The offsets of its tests."""
+        if self.is_test:
+            yield range(start, start + len(bytes(self)))
+            return
+        start += len(self.text)
+        for part in self.inner or ():
+            yield from part.test_spans(start)
+            start += len(bytes(part)) + len(self.separator)
 
 
 Outline = Callable[[bytes], Part]
