@@ -82,6 +82,8 @@ class ScriptedServer:
     def __init__(self, script=None, context_tokens=150_000):
         self.script, self.context_tokens = script or {}, context_tokens
         self.calls = []
+        self.name, self.slots = "scripted", None
+        """With slots, it says that it is llama.cpp."""
         self.formatter = None
         """A function from a `Call` to a command. By default it repeats the planner's."""
         self._used, self._answered, self._planned = Counter(), {}, {}
@@ -158,9 +160,13 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_GET(self):
+        scripted = self.server.scripted
+        if self.path == "/props" and scripted.slots:
+            return self._send(200, {"total_slots": scripted.slots})
         if self.path != "/v1/models":
             return self._send(404, {"error": {"message": "not found"}})
-        model = {"id": "scripted", "max_model_len": self.server.scripted.context_tokens}
+        model = {"id": scripted.name, "max_model_len": scripted.context_tokens}
+        model |= {"owned_by": "llamacpp"} if scripted.slots else {}
         return self._send(200, {"object": "list", "data": [model]})
 
     def do_POST(self):

@@ -37,7 +37,7 @@ def demo_replies(call):
     if call.phase == "doctor":
         return "echo $((6 * 7))"
     replies = read_yaml(DEMO / "replies.yaml")[2]
-    phases = ["reproduce", "write_tests", "localize", "fix", "close", "report"]
+    phases = ["reproduce", "write_tests", "close"]
     return Say(replies[phases.index(call.phase)]) if call.phase in phases else DONE
 
 

@@ -72,6 +72,20 @@ async def test_a_reply_too_large_for_the_window_does_not_end_the_work(fix, serve
 
 async def test_an_issue_that_cannot_fit_says_so(fix, server):
     server.context_tokens = 2000
-    record = (await fix({}, issue="word " * 5000)).read()
+    record = (await fix({}, issue="word " * 5000, preset="paper")).read()
     assert (record.status, record.candidates["01"].ending) == ("no_patch", "context")
     assert len(server.calls) <= 2
+
+
+async def test_the_bulk_of_a_long_issue_goes_to_a_file_that_the_model_can_read(fix, server):
+    server.context_tokens = 32_768
+    log = [f"12:00:00 INFO worker took job {n} from the queue" for n in range(8000)]
+    log[5000] = "ValueError: the sum is negative"
+    issue = "\n".join([ISSUE, *log, "It began last week."])
+    script = repair(reproduce=['grep "job 4321 " "$OUTPUTS/issue.md"', DONE])
+    run = await fix({"*": script}, issue=issue)
+    assert run.read().status == "verified"
+    for kept in (ISSUE, log[5000], "It began last week.", "$OUTPUTS/issue.md"):
+        assert kept in server.calls[0].last
+    assert log[4321] not in server.calls[0].last
+    assert log[4321] in server.calls[1].last

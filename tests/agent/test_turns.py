@@ -21,7 +21,7 @@ async def test_the_default_run_is_one_growing_conversation(fix, server):
     run = await fix({"*": repair()})
     assert run.read().status == "verified"
     assert [call.phase for call in server.calls] == [
-        *("reproduce", "write_tests", "localize", "find_tests", "fix", "close", "report")
+        *("reproduce", "write_tests", "localize", "find_tests", "fix", "close")
     ]
     for earlier, later in pairwise(server.calls):
         assert later.messages[: len(earlier.messages)] == earlier.messages
@@ -30,7 +30,8 @@ async def test_the_default_run_is_one_growing_conversation(fix, server):
     assert len(first) < 1500 * 3
     assert "2 shell" in first
     assert "line_edit" not in first
-    assert "+add() { echo $(($1 + $2)); }" in server.calls[-2].last
+    assert "_trace" not in first
+    assert "+add() { echo $(($1 + $2)); }" in server.calls[-1].last
 
 
 async def test_the_paper_starts_each_phase_afresh_and_formats_every_plan(fix, server):
@@ -109,6 +110,7 @@ async def test_finishing_does_not_depend_on_output(fix, server):
         (lambda n: "grep add calc.sh", {}, "repeats"),
         (lambda n: ["ls", "pwd"][n % 2], {}, "repeats"),
         (lambda n: TWO_ACTIONS, MARKDOWN, "format_errors"),
+        (lambda n: Say(f"{TWO_ACTIONS.text}\nThat was try number {n}."), MARKDOWN, "format_errors"),
         (lambda n: 'phase giveup "no"', {}, "rework"),
     ],
 )

@@ -97,7 +97,7 @@ def test_a_lost_server_exits_3_and_resume_carries_on(crossfix, server, repo):
     git(repo, "rm", "-qr", "calc.sh", "tests")
     for _ in range(2):
         done = crossfix("resume", "--json", cwd=repo)
-        assert (done.returncode, done.json["status"], len(server.calls)) == (0, "verified", 8)
+        assert (done.returncode, done.json["status"], len(server.calls)) == (0, "verified", 7)
 
 
 async def test_replay_shows_where_results_differ(fix, crossfix, server, repo, tmp_path):

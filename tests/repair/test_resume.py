@@ -30,7 +30,6 @@ STEPS = [
     ("find_tests", f"{REGRESSION_TEST} && {DONE}"),
     ("fix", f"rm -f calc.sh.bak; {RIGHT} && {DONE}"),
     ("close", DONE),
-    ("report", DONE),
 ]
 
 

@@ -36,7 +36,7 @@ def eventful(folder):
         bug_test=f"{example.WIDER_BUG_TEST}; "
         f'{{ echo echo {shlex.quote(markup)}; cat "$SHARE/tests/bug/add.sh"; }} > "$SHARE/tests/bug/"{name}.sh',
         reproduce=[f"echo {markup}", f'ln -s {folder}/secret "$SHARE/notes.md"', DONE],
-        report=[f"phase done {markup}"],
+        close=[f"phase done {markup}"],
     )
     second = example.repair(
         fix=example.NARROW,

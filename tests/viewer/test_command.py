@@ -161,7 +161,7 @@ def test_costs_and_paths_agree_with_the_record(eventful):
         ("localize", 1, "giveup"),
         ("reproduce", 1, "done"),
     ]
-    assert (len(path), path[-1]) == (11, ("report", 1, "done"))
+    assert (len(path), path[-1]) == (11, ("report", 0, "done"))
 
 
 @pytest.mark.parametrize(

@@ -35,7 +35,7 @@ def test_an_issue_becomes_one_draft_however_often_it_is_run(forge, crossfix, rep
     before = state_of(repo)
     tips = []
     for _ in range(2):
-        server.restart({1: repair(report=['phase done "It subtracted."'])})
+        server.restart({1: repair(close=['phase done "It subtracted."'])})
         args = ("--base-url", server.url, "-k", 1, "--pr", "--json")
         done = crossfix("fix", forge.issue_url, *args, cwd=repo)
         assert done.returncode == 0, done.stderr
@@ -64,7 +64,7 @@ async def test_nothing_is_pushed_without_the_flag(run_fix, github, remote):
 
 async def test_a_new_patch_replaces_ours_but_never_somebodys_work(run_fix, forge, remote, tmp_path):
     await run_fix(forge, repair(NARROW))
-    await run_fix(forge, repair(report=['phase done "Second try."']))
+    await run_fix(forge, repair(close=['phase done "Second try."']))
     (request,) = forge.requests
     assert "Second try." in text_of(request)
     assert git(remote, "show", f"{BRANCH}:calc.sh") + "\n" == FIXED
@@ -151,9 +151,7 @@ ACTIVE = re.compile(r"@\w|#\d|GH-\d|issues/\d|^\s*/[a-z]|\[skip ci\]", re.MULTIL
 async def test_the_models_and_the_issues_words_do_nothing(run_fix, gitlab, remote):
     gitlab.title = "#1 and @all [skip ci]"
     memo = "```\n/merge\ncloses #2, GH-3 and http://127.0.0.1/a/b/-/issues/4 @boss\n![](x.png)"
-    await run_fix(
-        gitlab, repair(report=[f"phase done $'{memo.encode('unicode_escape').decode()}'"])
-    )
+    await run_fix(gitlab, repair(close=[f"phase done $'{memo.encode('unicode_escape').decode()}'"]))
     (request,) = gitlab.requests
     assert memo in re.sub("\u2060|    ", "", text_of(request))
     assert "\n    ```\n" in text_of(request)

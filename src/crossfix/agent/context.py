@@ -1,7 +1,9 @@
 """What the candidates of one run share, and each one's record of events."""
 
+import asyncio
 import time
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,7 +12,7 @@ from crossfix.config import Config
 from crossfix.config.agent import AgentConfig
 from crossfix.core.events import Event, EventLog
 from crossfix.core.task import Task
-from crossfix.models.base import Model
+from crossfix.models.base import Caller, Model
 from crossfix.runs.folder import CandidateFolder, RunFolder
 from crossfix.testing import Examiner, Judge
 from crossfix.workspace import Workspace
@@ -37,10 +39,19 @@ class RunContext:
     examiner: Examiner
     model: Model | None
     observer: Observer = field(default_factory=Observer)
+    _slots: dict[str, asyncio.Semaphore] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def judge(self) -> Judge:
         return self.examiner.judge
+
+    def slot(self, actor: "Actor") -> AbstractAsyncContextManager[None]:
+        """Held for a candidate's whole life: more of them than the server has slots would push
+        each other's prompts out of its cache, and spend their time limits in its queue."""
+        caller = Caller(actor.number, actor.config.start, "planner")
+        if not (self.model and (traits := self.model.traits(caller)).slots):
+            return nullcontext()
+        return self._slots.setdefault(traits.name, asyncio.Semaphore(traits.slots))
 
 
 @dataclass(frozen=True)

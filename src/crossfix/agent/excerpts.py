@@ -1,8 +1,19 @@
-"""The part of a failing test's log that is worth a model's tokens."""
+"""What of a failure is worth a model's tokens: a part of its log, and the code it points to."""
 
+import asyncio
+import math
 import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from posixpath import basename, relpath
 
-from crossfix.core.text import elide
+from crossfix.core.events import Place
+from crossfix.core.git import git
+from crossfix.core.text import elide, fenced, printable
+from crossfix.languages import is_test_path, language_of
+from crossfix.languages.base import SourceTree
+from crossfix.languages.spoil import Function, functions
+from crossfix.testing import Baseline, Judge
 
 STATES_A_FAILURE = re.compile(
     r"^(E  |FAIL|ERROR|\[ERROR\] +\w+Test|\s*--- FAIL|\s*not ok|\s*●)"
@@ -10,6 +21,15 @@ STATES_A_FAILURE = re.compile(
 )
 PYTEST_WARNINGS = re.compile(r"(?m)^=+ warnings summary =+\n(?:(?!=).*\n)*")
 LINE_CHARS = 240
+
+_MENTION = re.compile(
+    r"(?<![\w./@-])([\w./@-]{1,300}\.\w{1,5})\b(?:(?::|\", line |: line |\()(\d{1,7}))?"
+)
+_AS_CODE = re.compile(r"(?<=[`.])\w++|\b\w++(?=[`(])|\b(?=\w{0,80}(?:_|[a-z][A-Z]))\w++")
+_DEFINES = re.compile(r"\b(def|fn|func|function|class|struct)\b|(\{|=>)\s*$")
+_READ_CHARS, _MOST_NAMES, _MOST_FILES, _LONG_FUNCTION, _MOST_SHOWN = 40_000, 40, 30, 60, 3
+_IN_TRACEBACK, _IN_ISSUE, _IN_TEST, _IN_PROSE, _RAN, _CALLED = 4.0, 3.0, 2.0, 1.0, 6.0, 0.4
+"""What each sign adds to a function's score. One that is called gets a share of its caller's."""
 
 
 def excerpt(log: str, max_chars: int) -> str:
@@ -26,3 +46,153 @@ def excerpt(log: str, max_chars: int) -> str:
         return elide(log, max_chars)
     gap = f"[... of {len(middle):,} lines, only those that state a failure:]"
     return "\n".join([head, gap, failures, "[...]", tail])
+
+
+async def pointed_at(
+    judge: Judge, failing: Sequence[Baseline], ran: Sequence[tuple[str, int]] = ()
+) -> list[Place]:
+    """The functions that the issue and the failing tests point to, likeliest first. `ran` has a
+    file and a line for each that coverage suspects, in its order."""
+    workspace = judge.workspace
+    await workspace.ready()
+    logs = [excerpt(judge.output(each.before), _READ_CHARS) for each in failing]
+    scripts = [each.test.text.decode(errors="replace")[:_READ_CHARS] for each in failing]
+    issue = excerpt(workspace.task.issue, _READ_CHARS)
+    clues = await asyncio.to_thread(_Clues, workspace.source, issue, logs, scripts, ran)
+    found, start = b"", workspace.run.start
+    if names := clues.worth_a_search():
+        search = ("grep", "-zIwF", *(word for name in names for word in ("-e", name)), "HEAD", "--")
+        found = await git(*search, cwd=start, env={"GIT_DIR": str(start)}, ok=(0, 1))
+    return await asyncio.to_thread(clues.rank, found.decode(errors="replace"))
+
+
+class _Clues:
+    """Weighs files, lines and names, by where they are mentioned."""
+
+    def __init__(
+        self,
+        tree: SourceTree,
+        issue: str,
+        logs: Sequence[str],
+        scripts: Sequence[str],
+        ran: Sequence[tuple[str, int]],
+    ) -> None:
+        self._tree, self._ran = tree, ran
+        self._by_name = defaultdict[str, list[str]](list)
+        for path in tree.paths:
+            self._by_name[basename(path)].append(path)
+        self._files = dict.fromkeys((path for path, _ in ran), 1.0)
+        self._lines = defaultdict[str, set[int]](set)
+        tests = dict[str, None]()
+        for path, line in self._mentions("\n".join([*scripts, issue, *logs])):
+            if is_test_path(path, tree):
+                tests[path] = None
+            else:
+                self._files[path] = 1.0
+                self._lines[path].add(line - 1)
+        in_tests = "\n".join(tree.text(path)[:_READ_CHARS] for path in list(tests)[:3])
+        self._names: dict[str, float] = {}
+        for weight, names in (
+            (_IN_ISSUE, _AS_CODE.findall(issue)),
+            (_IN_TEST, _AS_CODE.findall("\n".join([*scripts, *logs]))),
+            (_IN_PROSE, _AS_CODE.findall(in_tests)),
+            (_IN_PROSE, re.findall(r"\w+", "\n".join([issue, *scripts]))),
+        ):
+            self._names |= {name: weight for name in names if name not in self._names}
+        self._searched = list(dict.fromkeys(_AS_CODE.findall("\n".join([issue, *scripts, *logs]))))
+
+    def worth_a_search(self) -> list[str]:
+        small = len(self._tree.paths) <= _MOST_FILES
+        names = [name for name in self._searched if len(name) > 2 and not name.isdigit()]
+        return [] if small else names[:_MOST_NAMES]
+
+    def rank(self, found: str) -> list[Place]:
+        """`found` is the lines that hold those names, as `git grep` gives them."""
+        tree = self._tree
+        parsed = {path: _functions(tree, path) for path in self._likely_files(found)}
+        namesakes = Counter(each.names[0] for some in parsed.values() for each in some)
+        scores, called = Counter[Place](), defaultdict[str, list[Place]](list)
+        for path, some in parsed.items():
+            for each in some:
+                place = Place(path=path, name=each.names[0], lines=(each.lines[0], each.lines[-1]))
+                called[place.name].append(place)
+                scores[place] = round(100 * self._score(path, each, namesakes[place.name]))
+        for caller, score in scores.most_common(_MOST_SHOWN):
+            for name in set(re.findall(r"\b\w++(?=\()", code_of(tree, caller))) - {caller.name}:
+                for place in called[name]:
+                    scores[place] += round(score * _CALLED / len(called[name]))
+        best = max(scores.values(), default=0)
+        return [place for place, score in scores.most_common() if score > best / 4]
+
+    def _score(self, path: str, function: Function, namesakes: int) -> float:
+        name, *owners = function.names
+        ranks = [
+            n for n, (at, line) in enumerate(self._ran) if at == path and line in function.lines
+        ]
+        score = self._names.get(name, 0) / math.sqrt(namesakes)
+        score += max((self._names.get(owner, 0) for owner in owners), default=0) / 4
+        score += _IN_TRACEBACK * any(line in function.lines for line in self._lines.get(path, ()))
+        score += self._files.get(path, 0) + self._names.get(_stem(path), 0) / 4
+        if ranks:
+            return score + _RAN / math.sqrt(1 + ranks[0])
+        return score / 3 if self._ran else score
+
+    def _likely_files(self, found: str) -> list[str]:
+        defined = defaultdict[str, set[str]](set)
+        for row in found.split("\n"):
+            path, _, line = row.removeprefix("HEAD:").partition("\0")
+            if _DEFINES.search(line[:LINE_CHARS]):
+                head = re.sub(r"^func \([^)]*\)", "", line[:LINE_CHARS]).partition("(")[0]
+                for name in re.findall(r"\w+", head)[-1:]:
+                    defined[name].add(path)
+        weights = dict.fromkeys(self._tree.paths, 0.0)
+        for path in weights:
+            weights[path] = 10 * self._files.get(path, 0) + self._names.get(_stem(path), 0) / 2
+        for name, paths in defined.items():
+            for path in paths & weights.keys():
+                weights[path] += self._names.get(name, 0) / len(paths)
+        few = len(weights) <= _MOST_FILES
+        likely = sorted((p for p in weights if weights[p] or few), key=lambda p: -weights[p])
+        code = [path for path in likely if language_of(path)][: 4 * _MOST_FILES]
+        return [path for path in code if not is_test_path(path, self._tree)][:_MOST_FILES]
+
+    def _mentions(self, text: str) -> Iterator[tuple[str, int]]:
+        """A path may be absolute, from another machine, or only a file's name."""
+        for said, line in dict.fromkeys(_MENTION.findall(text)):
+            said = "/" + said.removeprefix("./")
+            known = self._by_name.get(basename(said), [])
+            within = [path for path in known if said.endswith(f"/{path}")]
+            around = [path for path in known if f"/{path}".endswith(said)]
+            if within or len(around) == 1:
+                yield max(within or around, key=len), int(line or 0)
+
+
+def _stem(path: str) -> str:
+    return basename(path).partition(".")[0]
+
+
+def _functions(tree: SourceTree, path: str) -> list[Function]:
+    """The outermost that have a name. One that is too long to show gives way to those in it."""
+    found: list[Function] = []
+    for each in functions(path, tree.read(path)) or []:
+        around = found[-1].lines if found else range(0)
+        if each.names and (each.lines[0] not in around or len(around) > _LONG_FUNCTION):
+            found.append(each)
+    return found
+
+
+def code_of(tree: SourceTree, place: Place) -> str:
+    return "\n".join(tree.text(place.path).split("\n")[place.lines[0] : place.lines[1] + 1])
+
+
+def numbered(tree: SourceTree, places: Sequence[Place], max_chars: int) -> str:
+    """The first few. One that does not fit is only named."""
+    shown = []
+    for place in places[:_MOST_SHOWN]:
+        first, last = (line + 1 for line in place.lines)
+        code, path = code_of(tree, place), relpath(place.path, tree.subfolder or ".")
+        shown.append(f"{path}, lines {first}-{last}: `{place.name}`")
+        if len(code) <= max_chars:
+            shown.append(fenced(code, ""))
+            max_chars -= len(code)
+    return printable("\n".join(shown))

@@ -26,6 +26,8 @@ class GateResult:
     accepted: bool
     findings: str = ""
     valid_tests: tuple[str, ...] = ()
+    begun: bool = True
+    """False if there was nothing to judge yet."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ class Gates:
             case "regression_test":
                 return await self._has_valid("regression")
             case "patch" | "tests_pass" if not self.work.proposal.fix:
-                return GateResult(False, self._no_patch())
+                return GateResult(False, self._no_patch(), begun=gate == "tests_pass")
             case "tests_pass":
                 return await self._tests_pass()
         return GateResult(True, valid_tests=self.valid_before)
@@ -67,7 +69,8 @@ class Gates:
             accepted = True
             lines.append("The existing tests that reach your change will be run for you.")
         elif not results:
-            return GateResult(False, f"There is no script $SHARE/tests/{kind}/NAME.sh yet.")
+            missing = f"There is no script $SHARE/tests/{kind}/NAME.sh yet."
+            return GateResult(False, missing, begun=False)
         valid = [each.test.own_name for each in results if each.valid and not each.test.given]
         others = [name for name in self.valid_before if not name.startswith(f"{kind}/")]
         return GateResult(accepted, "\n".join(lines) + self._left_out(), (*others, *valid))

@@ -5,16 +5,17 @@ from typing import Literal
 
 from crossfix import tracing
 from crossfix.agent.context import Journal, RunContext
+from crossfix.agent.excerpts import excerpt, numbered, pointed_at
 from crossfix.agent.gates import GateResult, Gates
 from crossfix.agent.limits import Stop
 from crossfix.agent.model_calls import ModelCalls
 from crossfix.agent.prompts import Prompter, Situation
-from crossfix.agent.sandbox import MAX_MEMO_CHARS, CandidateSandbox, Draft
+from crossfix.agent.sandbox import ISSUE_FILE, MAX_MEMO_CHARS, CandidateSandbox, Draft
 from crossfix.config.agent import END, Gate
 from crossfix.core.events import Edge, Exit, HandedOver, Noted, Opened
 from crossfix.core.text import elide, printable, some
 from crossfix.runs.matrix import USER
-from crossfix.testing import Suite
+from crossfix.testing import Suite, baseline
 
 
 class Handover:
@@ -51,16 +52,20 @@ class Handover:
         if state.visits[state.phase] > self._agent.limits.visits:
             raise Stop("rework", f"entered `{state.phase}` {self._agent.limits.visits} times")
         if not state.handovers:
-            return self.open(Situation())
+            return self.open(Situation(code=await self._code()))
         phase, came = self._agent.phases[state.phase], state.handovers[-1]
         work, findings = await self._sandbox.look(), came.findings
         if came.cause not in ("done", "giveup"):
             return self.open(await self._situation(work, findings))
-        if phase.automatic:
-            ruling = await self._rule(phase.gate, work)
+        sent_back = self._agent.phases[came.phase].done != state.phase
+        reports = phase.done == END and not phase.gate
+        if phase.automatic and not sent_back and not (reports and came.by_harness):
+            gate = phase.gate if phase.automatic is True else phase.automatic
+            ruling = await self._rule(gate, work)
             if ruling.accepted:
-                return await self._move("done", ruling.findings, work, ruling, by_harness=True)
-            findings = ruling.findings
+                memo = came.memo if reports else ruling.findings
+                return await self._move("done", memo, work, ruling, by_harness=True)
+            findings = ruling.findings if ruling.begun else findings
         suspects = await self._suspects(work.suite, phase.suspects_seconds)
         return self._brief(replace(await self._situation(work, findings), suspects=suspects))
 
@@ -70,7 +75,9 @@ class Handover:
         opened = Opened(
             phase=state.phase,
             system=self._prompter.system(action_format.instructions),
-            prompt=self._prompter.opening(state.phase, situation, state.handovers, max_chars),
+            prompt=self._prompter.opening(
+                state.phase, situation, state.handovers, max_chars, self._issue()
+            ),
             action_format=action_format.name,
             tools=action_format.tools,
             wrap_results=traits.wrap_results,
@@ -111,6 +118,22 @@ class Handover:
         )
         work = await self._sandbox.look()
         await self._move(cause, memo or self._recall(), work, by_harness=not memo)
+
+    def _issue(self) -> str:
+        """Whole, unless it would take about a third of the window or more."""
+        issue = self._context.task.issue.strip()
+        if not self._agent.shorten_issue or len(issue) <= self._calls.traits.context_tokens:
+            return issue
+        where = f"[This is shortened. Search the whole issue in $OUTPUTS/{ISSUE_FILE}.]"
+        return f"{excerpt(issue, self.max_chars)}\n{where}"
+
+    async def _code(self) -> str:
+        context, max_chars = self._context, min(self._agent.code_chars, self.max_chars // 2)
+        if not (max_chars and self._journal.actor.makes_patch):
+            return ""
+        tried = [await baseline(context.judge, test) for test in context.examiner.user_tests]
+        places = await pointed_at(context.judge, [each for each in tried if each.failed])
+        return numbered(context.workspace.source, places, max_chars)
 
     def _recall(self) -> str:
         recent = [elide(command, 200) for command in self._state.commands]

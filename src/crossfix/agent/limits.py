@@ -1,10 +1,18 @@
 """When a candidate must stop, and when it is warned first."""
 
+from itertools import product
+from typing import get_args
+
+from crossfix.agent.context import Actor, RunContext
 from crossfix.agent.state import State
 from crossfix.config.agent import Limits
+from crossfix.core.errors import InputError
 from crossfix.core.events import Ending
+from crossfix.core.messages import Role
+from crossfix.models.base import Caller
 
 WARN_AT_REPEATS, WARN_AT_FAILURES, REMIND_EVERY, LAST_TURNS = 2, 4, 40, 10
+REFEREE_IDLE_TURNS = 2
 
 
 class Stop(Exception):
@@ -15,8 +23,27 @@ class Stop(Exception):
         self.ending = ending
 
 
-def enforce(limits: Limits, state: State, seconds: float) -> None:
-    usage = state.usage
+def require_prices(context: RunContext, actor: Actor) -> None:
+    """A limit on cost that could not hold is refused, before any candidate has begun."""
+    run, config = context.run, context.config
+    if not (actor.config.limits.cost and context.model) or run.replies.exists():
+        return
+    if any(folder.log.exists() for folder in run.candidates()):
+        return
+    numbers = range(actor.number, actor.number + config.k)
+    for caller in product(numbers, actor.config.phases, get_args(Role)):
+        if not (traits := context.model.traits(Caller(*caller))).priced:
+            raise InputError(
+                f"agent.limits.cost cannot hold, since the prices of {traits.name} are not known: "
+                "set model.prices.prompt and model.prices.completion, or use agent.limits.tokens"
+            )
+
+
+def enforce(actor: Actor, state: State, seconds: float) -> None:
+    limits, usage = actor.config.limits, state.usage
+    # A run waits for its referee, and loses little without it.
+    idle = limits.idle_turns and (limits.idle_turns if actor.makes_patch else REFEREE_IDLE_TURNS)
+    idle_ending: Ending = "format_errors" if state.format_errors else "repeats"
     uncached = usage.prompt_tokens - usage.cached_tokens
     budgets: list[tuple[Ending, float, float | None, str]] = [
         ("turns", state.turns, limits.turns, "turns"),
@@ -28,6 +55,7 @@ def enforce(limits: Limits, state: State, seconds: float) -> None:
         ("time", seconds, limits.seconds, "seconds"),
         ("repeats", state.repeats, limits.repeats, "repeated commands in a row"),
         ("format_errors", state.format_errors, limits.format_errors, "format errors in a row"),
+        (idle_ending, state.idle_turns, idle, "turns in a row with nothing new"),
     ]
     for ending, used, limit, unit in budgets:
         if limit is not None and used >= limit:

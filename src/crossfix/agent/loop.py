@@ -22,11 +22,13 @@ SHORTEST_MEMO_CHARS = 300
 
 async def run_agent(context: RunContext, actor: Actor) -> State:
     """Run it to its end, from wherever its events stop."""
-    journal = Journal(context, actor)
-    if not journal.state.ended:
-        overview = context.workspace.start.overview
-        prompter = Prompter(context.config, actor.config, context.task, overview, actor.variables)
-        await Agent(context, journal, prompter).run()
+    limits.require_prices(context, actor)
+    overview = context.workspace.start.overview
+    prompter = Prompter(context.config, actor.config, context.task, overview, actor.variables)
+    async with context.slot(actor):
+        journal = Journal(context, actor)
+        if not journal.state.ended:
+            await Agent(context, journal, prompter).run()
     return journal.state
 
 
@@ -75,7 +77,7 @@ class Agent:
 
     async def plan(self) -> None:
         state, allowed = self.state, self.config.limits
-        limits.enforce(allowed, state, self.journal.seconds)
+        limits.enforce(self.journal.actor, state, self.journal.seconds)
         if allowed.phase_turns and state.phase_turns >= allowed.phase_turns:
             return await self.handover.give_up(
                 f"The phase ran out of its {state.phase_turns} turns."
@@ -128,7 +130,7 @@ class Agent:
             await self.handover.restart()
 
     def reopen_smaller(self, overflow: ContextOverflow) -> None:
-        """A new conversation did not fit. Only memos and findings can go: never the issue."""
+        """A new conversation did not fit. Code, memos and findings can go."""
         size = self.budget.used
         self.handover.open(Situation(), SHORTEST_MEMO_CHARS)
         if self.budget.used >= size:

@@ -34,6 +34,7 @@ class Situation:
     test_files: str = ""
     shared: str = ""
     suspects: str = ""
+    code: str = ""
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,12 @@ class Prompter:
         return self._prompt("memo")
 
     def opening(
-        self, phase: str, situation: Situation, handovers: Sequence[HandedOver], max_chars: int
+        self,
+        phase: str,
+        situation: Situation,
+        handovers: Sequence[HandedOver],
+        max_chars: int,
+        issue: str = "",
     ) -> str:
         """Holds the newest memos that fit in `max_chars` characters."""
         memos: list[dict[str, str]] = []
@@ -65,7 +71,9 @@ class Prompter:
                 memos.insert(0, {"phase": handover.phase, "cause": cause, "text": text})
                 max_chars -= len(text)
         brief = self.brief(phase, situation)
-        return self._prompt("opening", memos=memos, phase_brief=brief, **vars(situation))
+        return self._prompt(
+            "opening", issue=issue, memos=memos, phase_brief=brief, **vars(situation)
+        )
 
     def brief(self, name: str, situation: Situation, already_said: str = "") -> str:
         """A tool or skill that the conversation already describes is not described again."""

@@ -25,6 +25,7 @@ from crossfix.workspace.trees import Tree
 
 KEPT_OUTPUTS = 20
 MAX_MEMO_CHARS = 6000
+ISSUE_FILE = "issue.md"
 CUT_OFF = (
     "[The harness was interrupted during this command. It may have run fully, in part or not at "
     "all, and it was not run again. Check its effects before you repeat it.]"
@@ -63,6 +64,8 @@ class CandidateSandbox:
             junit = self._own / "junit"  # Never read: it lets the model run its tests by hand.
             for folder in (self._control, self._outputs, junit):
                 folder.mkdir(exist_ok=True)
+            if self._config.shorten_issue:
+                write_atomically(self._outputs / ISSUE_FILE, self._context.task.issue)
             readonly = {
                 "OUTPUTS": self._outputs,
                 **self._install_tools(),

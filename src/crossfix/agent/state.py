@@ -11,6 +11,7 @@ from crossfix.core.messages import Reply, Usage
 REMEMBERED_TURNS = 6
 """A cycle of commands up to this long counts as repeating."""
 WAITING_SECONDS = 2
+NEW_SHARE = 0.1
 
 
 class State:
@@ -33,6 +34,7 @@ class State:
         self.format_errors = 0
         self.failures = 0
         self.repeats = 0
+        self.idle_turns = 0
         self._recent: deque[int] = deque(maxlen=REMEMBERED_TURNS)
 
     @classmethod
@@ -69,6 +71,7 @@ class State:
                 self.format_errors = 0
             case events.Misformatted():
                 self.format_errors += 1
+                self._count_idle(in_vain=True)
             case events.Observed():
                 self._observed(event)
             case events.Noted(kind="refusal"):
@@ -92,11 +95,28 @@ class State:
         waited = "sleep" in self.commands[-1] and event.seconds >= WAITING_SECONDS
         self.repeats = self.repeats + 1 if turn in self._recent and not waited else 0
         self._recent.append(turn)
+        self._count_idle(in_vain=self.repeats > 0)
+
+    def _count_idle(self, *, in_vain: bool) -> None:
+        self.idle_turns = self.idle_turns + 1 if in_vain and self._says_nothing_new() else 0
+
+    def _says_nothing_new(self) -> bool:
+        """Whether the last reply is copied from the prompt, or from the turns before it."""
+        opening, turns = self.conversation.opening, self.conversation.turns[-REMEMBERED_TURNS:]
+        assert opening is not None
+        *earlier, last = (
+            "\n".join([turn.reply.content, *(call.arguments for call in turn.reply.tool_calls)])
+            for turn in turns
+        )
+        results = (turn.output for turn in turns[:-1])
+        known = "\n".join([opening.system, opening.prompt, *earlier, *results])
+        new = sum(len(line) for line in last.splitlines() if line.strip() not in known)
+        return bool(last.strip()) and new <= len(last) * NEW_SHARE
 
     def _handed_over(self, event: events.HandedOver) -> None:
         self.handovers.append(event)
         self.phase = event.target
         if event.cause in ("done", "giveup"):
             self.visits[event.target] += 1
-            self.phase_turns = self.refusals = self.failures = self.repeats = 0
+            self.phase_turns = self.refusals = self.failures = self.repeats = self.idle_turns = 0
             self._recent.clear()

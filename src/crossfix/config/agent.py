@@ -27,7 +27,9 @@ class Phase(Section):
     giveup: str
     tools: tuple[str, ...] = ()
     gate: Gate | None = Field(None, description="What must hold for `done`, if `gates` is on.")
-    automatic: bool = Field(False, description="Check the gate on entry; if it holds, move on.")
+    automatic: bool | Gate = Field(
+        False, description="Check its gate, or this one, on entry; if it holds, move on."
+    )
     suspects_seconds: NonNegativeFloat = Field(
         0, description="Time for ranking suspect code into the brief; 0 is off."
     )
@@ -72,6 +74,9 @@ class Limits(Section):
     retired_tests: NonNegativeInt = 1
     repeats: int = Field(8, ge=3, description="Turns in a row that bring nothing new.")
     format_errors: PositiveInt = Field(8, description="In a row.")
+    idle_turns: PositiveInt | None = Field(
+        None, description="Turns in a row that only say again what was said, to no effect."
+    )
 
 
 class AgentConfig(Section):
@@ -90,6 +95,10 @@ class AgentConfig(Section):
     formatter: Literal["always", "on_error", "never"] = "on_error"
     gates: bool = Field(True, description="Off: a phase is left on the model's word.")
     output_chars: int = Field(12_000, ge=200, description="The most of one output in a prompt.")
+    code_chars: NonNegativeInt = Field(
+        0, description="For the code that the issue points to, in the first prompt; 0 is off."
+    )
+    shorten_issue: bool = Field(False, description="Put an issue that is too long in a file.")
     limits: Limits = Limits()
 
     @field_validator("phases", "tools", "skills", mode="before")

@@ -18,6 +18,15 @@ class Stamped(Record):
     time: float = Field(default_factory=time.time)
 
 
+class Place(Record):
+    """A function of the starting tree."""
+
+    path: str
+    name: str
+    lines: tuple[int, int]
+    """Its first and last, from 0."""
+
+
 class Opened(Stamped):
     """A new conversation. Nothing earlier is sent again."""
 

@@ -47,6 +47,8 @@ class Traits:
     """The chat template keeps earlier reasoning only if results are in `<tool_response>` tags."""
     priced: bool = False
     """Replies state their cost, so that a limit on cost can hold."""
+    slots: int | None = None
+    """How many conversations its servers keep at once, if they say."""
 
 
 class Model(Protocol):

@@ -74,6 +74,7 @@ class ModelClient:
             self.profile.action_format,
             self.profile.wrap_results,
             priced=bool(self._prices) or self.served.kind == "openrouter",
+            slots=self.served.slots and self.served.slots * len(self.servers.urls),
         )
 
     @property

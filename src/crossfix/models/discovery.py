@@ -31,6 +31,7 @@ class Served:
     """What an alias or adapter stands for, if the server says."""
     listed: tuple[str, ...] = ()
     adaptive_thinking: bool = False
+    slots: int | None = None
 
 
 def _entries(value: object) -> list[dict[str, Any]]:
@@ -125,4 +126,5 @@ async def discover(servers: Servers) -> Served:
     context = context or _tokens(entry, "meta", "n_ctx")
     weights = str(base.get("root") or base.get("id") or "")
     thinks = _dig(entry, "capabilities", "thinking", "types", "adaptive", "supported")
-    return Served(name, kind, context, weights, listed, bool(thinks))
+    props = await servers.look_up(f"{url.removesuffix('/v1')}/props") if kind == "llama.cpp" else {}
+    return Served(name, kind, context, weights, listed, bool(thinks), _tokens(props, "total_slots"))

@@ -6,10 +6,17 @@ agent:
   handover_turns: null
   formatter: on_error
   gates: true
+  code_chars: 3000
+  shorten_issue: true
+  limits: {idle_turns: 4}
   phases:
-    localize: {suspects_seconds: 20}
+    reproduce: {tools: []}
+    write_tests: {automatic: true}
+    localize: {automatic: patch, suspects_seconds: 20}
     find_tests: {automatic: true}
+    fix: {automatic: true, tools: [line_edit]}
     verify: {automatic: true}
+    report: {automatic: patch}
   # A coding model knows these already, or the briefs say them in fewer words.
   hidden_skills:
     - list_paths

@@ -13,7 +13,7 @@ agent:
       giveup: localize
       tools: [line_trace]
       brief: |
-        Find the code that the issue is about and see the wrong behaviour for yourself, with the smallest example that shows it. If the issue asks for something new, see that it is missing. Do not fix it yet.
+        Find the code that the issue is about and see the wrong behaviour for yourself, with the smallest example that shows it. If the issue asks for something new, see that it is missing.{{ ' One command often does both: end it with `; phase done "MEMO"`, and you get its output with the next brief.' if automatic.fix | default(false) else " Do not fix it yet." }}
 
     write_tests:
       done: localize
@@ -30,13 +30,19 @@ agent:
         {% else %}
         Run the script, and check that it fails for the reason in the issue.
         {% endif %}
+        {% if automatic.fix | default(false) %}
+        If you know the root cause, fix it in the same command, sibling cases included. Your test and the existing ones are then run for you, and you go straight to the review.
+        {% endif %}
 
     localize:
       done: find_tests
       giveup: reproduce
       tools: [line_trace, caller_trace, suspects]
       brief: |
-        Find the root cause: the place where the behaviour first goes wrong, which may be far from where it shows. Then look for sibling cases: other callers, branches or subclasses with the same flaw. Name the file, the function and the cause in your memo. If you know all that already, do only what is left and leave in the same turn.
+        Find the root cause: the place where the behaviour first goes wrong, which may be far from where it shows. Then look for sibling cases: other callers, branches or subclasses with the same flaw. Name the file, the function and the cause in your memo. If you know all that already, {{ "make the fix now" if automatic.fix | default(false) else "do only what is left" }} and leave in the same turn.
+        {% if automatic.fix | default(false) %}
+        Read the code first. The tools below are for a cause that reading does not show.
+        {% endif %}
 
     find_tests:
       done: fix
@@ -82,6 +88,9 @@ agent:
       tools: [line_edit]
       brief: |
         Review your patch as a maintainer would, against the issue's text. Is every part of the issue answered, edge cases and sibling cases included? Is anything left that does not belong, such as debug output or a scratch file? If you change it here, run your test scripts again; for a larger change, `phase giveup` returns you to the fix.
+        {% if automatic.report | default(false) %}
+        `phase done "MEMO"` ends your work. This memo is your report to the maintainer: in a few plain sentences, the cause, what the patch changes, and any doubt that remains.
+        {% endif %}
         {% if patch %}
 
         All that you have changed or added: {{ changed }}. The part that is not tests:

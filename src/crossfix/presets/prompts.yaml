@@ -11,7 +11,7 @@ agent:
       - Join related steps into one command, and keep output short (`grep -n`, `sed -n 'A,Bp'`, `tail`).
       - Whatever you change or add in the repository becomes your patch. Put scratch files in /tmp, and what must last in $SHARE.
 
-      You work in phases: {{ phase_names | join(", ") }}. {{ "`verify` is done for you unless a test fails; the others begin" if automatic.verify | default(false) else "Each begins" }} with a brief. Leave one with `phase done "MEMO"`, or with `phase giveup "MEMO"` if you cannot do what it asks. MEMO is {{ "a sentence or two on what you found" if continuous else "all that the next phase will know of this one: give the paths, line numbers, commands and findings that it needs" }}.{{ ' To save a turn, end your last command of a phase with it: `... && phase done "MEMO"`.' if continuous }}
+      You work in phases: {{ phase_names | join(", ") }}. {{ "One whose work you have already done is skipped; the others begin" if automatic.fix | default(false) else "`verify` is done for you unless a test fails; the others begin" if automatic.verify | default(false) else "Each begins" }} with a brief. Leave one with `phase done "MEMO"`, or with `phase giveup "MEMO"` if you cannot do what it asks. MEMO is {{ "a sentence or two on what you found" if continuous else "all that the next phase will know of this one: give the paths, line numbers, commands and findings that it needs" }}.{{ ' To save a turn, end your last command of a phase with it: `... && phase done "MEMO"`.' if continuous }}
 
     opening: |
       # Repository
@@ -37,6 +37,12 @@ agent:
       {% endfor %}
       {% if user_failures %}
       {{ user_failures }}
+      {% endif %}
+      {% if code %}
+
+      # Code that the issue points to
+      The cause may lie elsewhere.
+      {{ code }}
       {% endif %}
       {% if memos %}
 

@@ -2,43 +2,30 @@
 # Each patch passes its author's tests; only the second passes everybody's.
 1:
   - &look |
-    I will read the parser and try the issue's example.
+    I will try the issue's example, and see how the tests are written.
     ```bash
-    cat -n durations.py && python3 -c 'import durations; print(durations.parse_duration("1h30m"))' && phase done "1h30m gives 3600"
+    cat tests/test_durations.py && python3 -c 'import durations; print(durations.parse_duration("1h30m"))' && phase done "1h30m gives 3600"
     ```
   - |
-    The test asserts the issue's example.
+    `PART.match` reads only the first part. I will test the example, and add up every part.
     ```bash
     cat >> tests/test_durations.py <<'EOF'
 
         def test_two_units(self):
             self.assertEqual(parse_duration("1h30m"), 5400)
     EOF
-    echo 'python3 -m unittest -k two_units' > "$SHARE/tests/bug/two_units.sh" && phase done "added test_two_units"
-    ```
-  - &localize |
-    The cause is plain from the code.
-    ```bash
-    phase done "durations.py, parse_duration: PART.match reads only the first part"
-    ```
-  - |
-    I will add up every part.
-    ```bash
+    echo 'python3 -m unittest -k two_units' > "$SHARE/tests/bug/two_units.sh"
     line_edit durations.py 14 --expect '    return int(match[1]) * SECONDS[match[2]]' --with '    return sum(int(n) * SECONDS[unit] for n, unit in PART.findall(text))' && phase done "sums all parts"
     ```
-  - &close |
-    The patch is small and answers the issue.
-    ```bash
-    phase done "reviewed"
-    ```
   - |
+    The patch is small and answers the issue.
     ```bash
     phase done "parse_duration read only the first part. It now adds up all of them."
     ```
 2:
   - *look
   - |
-    The issue is also that text is dropped in silence, so a tail that is no duration must be an error.
+    The issue is also that text is dropped in silence, so a tail that is no duration must be an error. The whole text must be made of parts, and all of them count.
     ```bash
     cat >> tests/test_durations.py <<'EOF'
 
@@ -50,12 +37,7 @@
             with self.assertRaises(ValueError):
                 parse_duration("1h30")
     EOF
-    echo 'python3 -m unittest -k several_units' > "$SHARE/tests/bug/several_units.sh" && phase done "added two tests"
-    ```
-  - *localize
-  - |
-    The whole text must be made of parts, and all of them count.
-    ```bash
+    echo 'python3 -m unittest -k several_units' > "$SHARE/tests/bug/several_units.sh"
     line_edit durations.py 11-14 --expect '    match = PART.match(text)
         if not match:
             raise ValueError(f"not a duration: {text!r}")
@@ -63,26 +45,21 @@
             raise ValueError(f"not a duration: {text!r}")
         return sum(int(number) * SECONDS[unit] for number, unit in PART.findall(text))' && phase done "checks the whole text and sums all parts"
     ```
-  - *close
   - |
+    The patch is small and answers the issue.
     ```bash
     phase done "parse_duration matched one part and ignored the rest of the text. It now adds up every part, and refuses text that is not made of parts, such as 1h30."
     ```
 3:
   - *look
   - |
-    The test asserts the issue's example.
+    I will test the issue's example, and add the second part when there is one.
     ```bash
-    echo "python3 -c 'import durations; assert durations.parse_duration(\"1h30m\") == 5400'" > "$SHARE/tests/bug/example.sh" && phase done "the issue's example"
-    ```
-  - *localize
-  - |
-    I will add the second part when there is one.
-    ```bash
+    echo "python3 -c 'import durations; assert durations.parse_duration(\"1h30m\") == 5400'" > "$SHARE/tests/bug/example.sh"
     line_edit durations.py 14 --expect '    return int(match[1]) * SECONDS[match[2]]' --with '    return sum(int(n) * SECONDS[u] for n, u in PART.findall(text)[:2])' && phase done "adds the second part"
     ```
-  - *close
   - |
+    The patch is small and answers the issue.
     ```bash
     phase done "parse_duration ignored a second unit. It now adds it."
     ```
