@@ -2,8 +2,8 @@
 #
 #   crossfix pipeline examples/pipeline/ablations.yaml --cluster slurm-docker
 #
-# GPUs: 180 jobs, each on two 80 GB GPUs. Six agents run three times on 100 tasks; at the paper's
-# mean of 0.95 hours a run, that is at most 3,400 GPU-hours. `default-selector` needs none, since
+# GPUs: 210 jobs, each on two 80 GB GPUs. Seven agents run three times on 100 tasks; at the paper's
+# mean of 0.95 hours a run, that is at most 4,000 GPU-hours. `default-selector` needs none, since
 # it shares the paper's candidates. 100 tasks show only large differences: drop `tasks` for all 500.
 dataset: verified
 out: ablations
@@ -49,5 +49,8 @@ variants:
     agent: {conversation: continuous, handover_turns: null, context_pressure: hide_then_memo}
   default:
     preset: default
+  default-no-direct:
+    preset: default
+    agent: {direct: {when: never}}
   default-selector:
     selection: {rule: agreement, validate_tests: true, count_cases: true, require_both_kinds: false}

@@ -20,7 +20,7 @@ STATES_A_FAILURE = re.compile(
     r"|\b\w*(Error|Exception|Failure): |\b([Ee]xpected|[Aa]ctual|Received|panicked)\b"
 )
 PYTEST_WARNINGS = re.compile(r"(?m)^=+ warnings summary =+\n(?:(?!=).*\n)*")
-LINE_CHARS = 240
+LINE_CHARS, _GIST_LINES = 240, 8
 
 _MENTION = re.compile(
     r"(?<![\w./@-])([\w./@-]{1,300}\.\w{1,5})\b(?:(?::|\", line |: line |\()(\d{1,7}))?"
@@ -46,6 +46,17 @@ def excerpt(log: str, max_chars: int) -> str:
         return elide(log, max_chars)
     gap = f"[... of {len(middle):,} lines, only those that state a failure:]"
     return "\n".join([head, gap, failures, "[...]", tail])
+
+
+def gist(log: str, max_chars: int) -> str:
+    """For a model that reads slowly: the first lines that state a failure, or else the end."""
+    if len(log := PYTEST_WARNINGS.sub("", log).strip()) <= max_chars:
+        return log
+    lines = dict.fromkeys(line[:LINE_CHARS].rstrip() for line in log.splitlines())
+    said = [line for line in lines if line.startswith("> ") or STATES_A_FAILURE.search(line)]
+    if text := "\n".join(said[:_GIST_LINES]):
+        return text if len(text) <= max_chars else text[:max_chars].rpartition("\n")[0]
+    return log[-max_chars:].partition("\n")[2] or log[-max_chars:]
 
 
 async def pointed_at(

@@ -12,7 +12,7 @@ from crossfix.agent.model_calls import ModelCalls
 from crossfix.agent.prompts import Prompter, Situation
 from crossfix.agent.sandbox import ISSUE_FILE, MAX_MEMO_CHARS, CandidateSandbox, Draft
 from crossfix.config.agent import END, Gate
-from crossfix.core.events import Edge, Exit, HandedOver, Noted, Opened
+from crossfix.core.events import Edge, Ending, Exit, HandedOver, Noted, Opened
 from crossfix.core.text import elide, printable, some
 from crossfix.runs.matrix import USER
 from crossfix.testing import Suite, baseline
@@ -51,7 +51,7 @@ class Handover:
             raise Stop("finished", "went through its phases")
         if state.visits[state.phase] > self._agent.limits.visits:
             raise Stop("rework", f"entered `{state.phase}` {self._agent.limits.visits} times")
-        if not state.handovers:
+        if not state.handovers or state.handovers[-1].phase not in self._agent.phases:
             return self.open(Situation(code=await self._code()))
         phase, came = self._agent.phases[state.phase], state.handovers[-1]
         work, findings = await self._sandbox.look(), came.findings
@@ -64,7 +64,7 @@ class Handover:
             ruling = await self._rule(gate, work)
             if ruling.accepted:
                 memo = came.memo if reports else ruling.findings
-                return await self._move("done", memo, work, ruling, by_harness=True)
+                return await self.move("done", memo, work, ruling, by_harness=True)
             findings = ruling.findings if ruling.begun else findings
         suspects = await self._suspects(work.suite, phase.suspects_seconds)
         return self._brief(replace(await self._situation(work, findings), suspects=suspects))
@@ -96,7 +96,7 @@ class Handover:
             gate = "patch"  # Nobody finishes with an unchanged tree without being told once.
         ruling = await self._rule(gate, work)
         if ruling.accepted:
-            await self._move(request.edge, request.memo, work, ruling)
+            await self.move(request.edge, request.memo, work, ruling)
         elif state.refusals >= self._agent.limits.refusals:
             await self.give_up(f"The harness gave this phase up. {ruling.findings}")
         else:
@@ -107,7 +107,7 @@ class Handover:
             self._journal.record(Noted(phase=state.phase, kind="refusal", text=text))
 
     async def give_up(self, memo: str) -> None:
-        await self._move("giveup", memo, await self._sandbox.look(), by_harness=True)
+        await self.move("giveup", memo, await self._sandbox.look(), by_harness=True)
 
     async def restart(self, memo: str = "") -> None:
         """End the conversation with the model's memo, or else with its last commands."""
@@ -117,7 +117,7 @@ class Handover:
             "turns" if turns and len(state.conversation.turns) >= turns else "context"
         )
         work = await self._sandbox.look()
-        await self._move(cause, memo or self._recall(), work, by_harness=not memo)
+        await self.move(cause, memo or self._recall(), work, by_harness=not memo)
 
     def _issue(self) -> str:
         """Whole, unless it would take about a third of the window or more."""
@@ -153,7 +153,7 @@ class Handover:
             gate
         )
 
-    async def _move(
+    async def move(
         self,
         cause: Edge | Literal["turns", "context"],
         memo: str,
@@ -161,13 +161,17 @@ class Handover:
         ruling: GateResult | None = None,
         *,
         by_harness: bool = False,
+        target: str = "",
+        ending: Ending | None = None,
     ) -> None:
+        """Along the phase's edge, unless `target` is given."""
         state, snapshot = self._state, f"{len(self._state.handovers) + 1:02}"
         await self._sandbox.snapshot(work, snapshot)
         handed_over = HandedOver(
-            phase=state.phase,
+            phase=state.handovers[-1].phase if state.phase == END else state.phase,
             cause=cause,
-            target=getattr(self._agent.phases[state.phase], cause, state.phase),
+            ending=ending,
+            target=target or getattr(self._agent.phases[state.phase], cause, state.phase),
             memo=elide(memo, MAX_MEMO_CHARS),
             by_harness=by_harness,
             snapshot=snapshot,

@@ -8,6 +8,7 @@ from crossfix.agent import limits
 from crossfix.agent.best import best_tested, restore_tests
 from crossfix.agent.budget import ContextBudget
 from crossfix.agent.context import Actor, Journal, RunContext
+from crossfix.agent.direct import DirectAttempts
 from crossfix.agent.handover import Handover
 from crossfix.agent.limits import Stop
 from crossfix.agent.model_calls import ModelCalls
@@ -41,13 +42,15 @@ class Agent:
         self.sandbox = CandidateSandbox(context, self.config, journal.folder)
         self.calls = ModelCalls(context, journal, prompter)
         self.handover = Handover(context, journal, prompter, self.sandbox, self.calls)
+        self.direct = DirectAttempts(
+            context, journal, prompter, self.sandbox, self.calls, self.handover
+        )
         self.budget = ContextBudget(self.state.conversation)
 
     async def run(self) -> None:
         try:
             try:
-                while True:
-                    await self.step()
+                await self.work()
             except Stop as stop:
                 await self.end(stop)
             except OutOfReplies as error:
@@ -58,8 +61,18 @@ class Agent:
         finally:
             await self.sandbox.close()
 
+    async def work(self) -> None:
+        while True:
+            try:
+                await (self.direct.step() if self.direct.under_way else self.step())
+            except Stop as stop:
+                if not await self.direct.take_over(stop):
+                    raise
+
     async def step(self) -> None:
         match self.state.last:
+            case None if await self.direct.begin():
+                pass
             case None | events.HandedOver():
                 await self.handover.enter()
             case events.Replied(role="memo", reply=reply):

@@ -13,7 +13,7 @@ from crossfix.agent.prompts import Prompter
 from crossfix.core.errors import ContextOverflow
 from crossfix.core.events import Acted, Misformatted, Replied
 from crossfix.core.messages import Message, Reply, Role
-from crossfix.models.base import Caller, Request, Traits
+from crossfix.models.base import Caller, Request, Sampling, Traits
 
 
 class ModelCalls:
@@ -33,12 +33,16 @@ class ModelCalls:
     def wanted_format(self) -> ActionFormat:
         return get_format(self._config.action_format or self.traits.action_format)
 
-    async def ask(self, role: Role) -> Reply:
+    async def ask(self, role: Role, sampling: Sampling | None = None) -> Reply:
         """Send the conversation."""
         conversation = self._state.conversation
         assert conversation.opening is not None
         request = Request(
-            self._caller(role), conversation.messages, self._seed(), conversation.opening.tools
+            self._caller(role),
+            conversation.messages,
+            self._seed(),
+            conversation.opening.tools,
+            sampling=sampling or Sampling(),
         )
         return await self._call(request)
 

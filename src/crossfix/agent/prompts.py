@@ -54,6 +54,13 @@ class Prompter:
     def memo_request(self) -> str:
         return self._prompt("memo")
 
+    def direct(self, wants: str, **variables: Any) -> tuple[str, str]:
+        """The system prompt and the question."""
+        return self._prompt("direct_system"), self._prompt(f"direct_{wants}", **variables)
+
+    def direct_again(self, wants: str, problem: str) -> str:
+        return self._prompt("direct_again", wants=wants, problem=problem)
+
     def opening(
         self,
         phase: str,
@@ -102,6 +109,9 @@ class Prompter:
     def check(self) -> None:
         """Render everything once, so that a wrong template stops the run before it starts."""
         self.system(""), self.formatter(""), self.memo_request()
+        shown = {"code": "", "names": ["f"], "long": False, "language": ""}
+        self.direct("fix", failure="", **shown), self.direct_again("fix", "")
+        self.direct("test", test_file="", example="", **shown)
         busy = Situation(*(entry.name for entry in fields(Situation)))
         handover = HandedOver(phase="", cause="done", target="", memo="memo", snapshot="")
         for phase in self.agent.phases:

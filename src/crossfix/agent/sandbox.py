@@ -18,9 +18,10 @@ from crossfix.sandboxes.base import Result
 from crossfix.testing import Suite, build_suite
 from crossfix.testing.suite import KINDS, scripts_in
 from crossfix.workspace import Session, edit_tools
-from crossfix.workspace.changes import Proposal
+from crossfix.workspace.changes import Changes, Proposal
 from crossfix.workspace.line_edit import line_edit
 from crossfix.workspace.share import read_share, write_share
+from crossfix.workspace.split import combine
 from crossfix.workspace.trees import Tree
 
 KEPT_OUTPUTS = 20
@@ -58,9 +59,7 @@ class CandidateSandbox:
         if self._session is None:
             tree = await self._tree()
             share = self._folder.share.resolve()
-            if not share.exists():
-                for kind in KINDS:
-                    (share / "tests" / kind).mkdir(parents=True)
+            self.make_share()
             junit = self._own / "junit"  # Never read: it lets the model run its tests by hand.
             for folder in (self._control, self._outputs, junit):
                 folder.mkdir(exist_ok=True)
@@ -79,6 +78,11 @@ class CandidateSandbox:
             )
             self._session = await self._stack.enter_async_context(session)
         return self._session
+
+    def make_share(self) -> None:
+        if not self._folder.share.exists():
+            for kind in KINDS:
+                (self._folder.share / "tests" / kind).mkdir(parents=True)
 
     async def close(self) -> None:
         self._session = None
@@ -112,6 +116,16 @@ class CandidateSandbox:
         if self._own.exists() or self._folder.patch.exists():
             proposal = await self._workspace.capture(await self._tree(), scripts_in(share))
         return Draft(proposal, build_suite(self._folder.name, share, proposal.tests))
+
+    async def write(self, fix: Changes) -> None:
+        """Into a tree that has no fix yet, beside its changes to the tests."""
+        await self.close()
+        tree, tests = await self._tree(), (await self.look()).proposal.tests
+        await asyncio.to_thread(tree.write, combine(fix, tests))
+
+    def remove_shared(self, path: str) -> None:
+        if read_beneath(self._folder.share, path) is not None:
+            remove(self._folder.share / path)
 
     async def save(self, proposal: Proposal, folder: CandidateFolder) -> None:
         write_atomically(folder.patch, await self._workspace.diff(proposal.fix))

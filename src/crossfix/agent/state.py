@@ -24,6 +24,8 @@ class State:
         self.plan: Reply | None = None
         self.commands: deque[str] = deque(maxlen=REMEMBERED_TURNS)
         self.handovers: list[events.HandedOver] = []
+        self.direct: list[events.Opened | events.Observed | events.Misformatted] = []
+        """The questions and results of direct attempts, which keep their own count of failures."""
         self.visits = Counter([phase])
         self.usage = Usage()
         self.usage_by_phase: dict[str, Usage] = {}
@@ -63,7 +65,13 @@ class State:
         self.interruption = ""
         self.conversation.add(event)
         self.last, self.phase = event, event.phase
+        opening = self.conversation.opening
         match event:
+            case events.Opened() | events.Observed() | events.Misformatted() if (
+                opening and opening.question
+            ):
+                self.direct.append(event)
+                self.busy_seconds += event.seconds if isinstance(event, events.Observed) else 0
             case events.Replied():
                 self._replied(event)
             case events.Acted():
@@ -117,6 +125,7 @@ class State:
         self.handovers.append(event)
         self.phase = event.target
         if event.cause in ("done", "giveup"):
-            self.visits[event.target] += 1
+            self.visits[event.target] += not (self.direct and len(self.handovers) == 1)
+            self.format_errors = 0 if event.ending else self.format_errors
             self.phase_turns = self.refusals = self.failures = self.repeats = self.idle_turns = 0
             self._recent.clear()

@@ -17,6 +17,8 @@ from crossfix.config.section import Section
 
 END = "end"
 """The target of an edge that leaves the phase graph."""
+DIRECT = "direct"
+"""The phase of direct attempts, which lies outside the graph."""
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]*$")]
 Gate = Literal["bug_test", "regression_test", "patch", "tests_pass"]
 
@@ -56,6 +58,24 @@ class Prompts(Section):
     phase: str = Field(description="A phase's brief with its tools and skills.")
     memo: str
     formatter: str
+    direct_system: str = ""
+    direct_test: str = Field("", description="Asks for a test that shows the bug.")
+    direct_fix: str = Field("", description="Asks for corrected code.")
+    direct_again: str = Field("", description="Follows an answer that failed.")
+
+
+class Direct(Section):
+    """Direct attempts: the model is shown code and corrects it, with no commands."""
+
+    when: Literal["never", "auto", "first", "last"] = Field(
+        "never", description="`auto`: first for a small model, else if the loop yields nothing."
+    )
+    attempts: PositiveInt = Field(24, description="Answers, those that give a test included.")
+    temperature: PositiveFloat = Field(1.0, description="After the first answer.")
+    suspects_seconds: NonNegativeFloat = Field(10, description="For coverage; 0 is off.")
+    interpreters: dict[str, str] = Field(
+        {}, description="By language: a command that runs a test from standard input."
+    )
 
 
 class Limits(Section):
@@ -99,6 +119,7 @@ class AgentConfig(Section):
         0, description="For the code that the issue points to, in the first prompt; 0 is off."
     )
     shorten_issue: bool = Field(False, description="Put an issue that is too long in a file.")
+    direct: Direct = Direct()
     limits: Limits = Limits()
 
     @field_validator("phases", "tools", "skills", mode="before")
@@ -112,6 +133,8 @@ class AgentConfig(Section):
     def _check_graph(self) -> Self:
         if END in self.phases:
             raise ValueError(f"no phase may be named `{END}`: an edge to it ends the work")
+        if self.direct.when != "never" and DIRECT in self.phases:
+            raise ValueError(f"a phase named `{DIRECT}` needs `agent.direct.when: never`")
         _require_known([self.start], self.phases, "`start` names the unknown phase")
         for name, phase in self.phases.items():
             edges = [phase.done, phase.giveup]

@@ -11,6 +11,11 @@ from crossfix.core.errors import InputError
 from crossfix.core.messages import Message, Record, Reply, Role
 
 Edge = Literal["done", "giveup"]
+Ending = Literal[
+    "finished", "turns", "calls", "tokens", "cost", "time",
+    "rework", "repeats", "format_errors", "context", "replies",
+]  # fmt: skip
+Refusal = Literal["no_code", "repeated"]
 
 
 class Stamped(Record):
@@ -27,6 +32,13 @@ class Place(Record):
     """Its first and last, from 0."""
 
 
+class Question(Record):
+    """What a direct attempt asks for, and about which code."""
+
+    wants: Literal["test", "fix"]
+    places: tuple[Place, ...] = Field(min_length=1)
+
+
 class Opened(Stamped):
     """A new conversation. Nothing earlier is sent again."""
 
@@ -38,6 +50,8 @@ class Opened(Stamped):
     wrap_results: bool = False
     output_chars: int = 12_000
     """The most of one output that is shown, which a small context window lowers."""
+    question: Question | None = None
+    """Set for a direct attempt, whose replies are code and not commands."""
 
 
 class Replied(Stamped):
@@ -55,6 +69,7 @@ class Acted(Stamped):
 
     type: Literal["acted"] = "acted"
     command: str
+    """In a direct attempt, the diff or the test script that was read from the reply."""
     rewritten: Message | None = None
     """What stands in the conversation for the planner's reply, if not the reply itself."""
     repaired: str | None = None
@@ -67,6 +82,8 @@ class Misformatted(Stamped):
     type: Literal["misformatted"] = "misformatted"
     error: str
     rewritten: Message | None = None
+    cause: Refusal | None = None
+    """For a direct attempt."""
 
 
 class Exit(Record):
@@ -118,17 +135,13 @@ class HandedOver(Stamped):
     """The tests that the gates have found valid so far."""
     findings: str = ""
     """What the gate saw, for the next brief."""
+    ending: Ending | None = None
+    """How the loop ended, if direct attempts follow it. `findings` has the reason."""
 
 
 class Interrupted(Stamped):
     type: Literal["interrupted"] = "interrupted"
     reason: str
-
-
-Ending = Literal[
-    "finished", "turns", "calls", "tokens", "cost", "time",
-    "rework", "repeats", "format_errors", "context", "replies",
-]  # fmt: skip
 
 
 class Ended(Stamped):

@@ -1,6 +1,6 @@
 """What the agent needs of a model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -23,6 +23,17 @@ class Caller:
 
 
 @dataclass(frozen=True)
+class Sampling:
+    """What one request would like. What the user has set for the model comes first."""
+
+    max_tokens: int | None = None
+    thinks: bool = True
+    temperature: float | None = None
+    is_enough: Callable[[str], bool] | None = None
+    """Asked of the text so far, at each code fence. If it says so, the reply ends there."""
+
+
+@dataclass(frozen=True)
 class Request:
     """One call of a model, in no one server's dialect."""
 
@@ -32,6 +43,7 @@ class Request:
     tools: Sequence[Mapping[str, Any]] = ()
     constraint: Mapping[str, str] = field(default_factory=dict)
     """The reply's shape by notation (`regex`, `gbnf`), for a server that can enforce one."""
+    sampling: Sampling = Sampling()
 
 
 @dataclass(frozen=True)
@@ -49,6 +61,8 @@ class Traits:
     """Replies state their cost, so that a limit on cost can hold."""
     slots: int | None = None
     """How many conversations its servers keep at once, if they say."""
+    small: bool = False
+    """It does better when it is shown code to correct than when it gives commands."""
 
 
 class Model(Protocol):

@@ -16,7 +16,7 @@ from crossfix.models.base import Request, Traits
 from crossfix.models.discovery import Served, discover, explain_not_found, loaded_context
 from crossfix.models.http import Failure
 from crossfix.models.openai import OpenAI
-from crossfix.models.profiles import Profile, find_profile
+from crossfix.models.profiles import Profile, find_profile, is_small
 from crossfix.models.servers import Outage, Servers
 from crossfix.models.window import ContextWindow, rough_tokens
 from crossfix.models.wire import Answer, Dialect, Json, events
@@ -46,6 +46,7 @@ class ModelClient:
         self.profile = find_profile(served.name, config.profile)
         if not config.profile and not self.profile.match:
             self.profile = find_profile(served.weights)
+        self._small = is_small(self.profile, f"{served.name} {served.weights}", served.parameters)
         known = [tokens for tokens in (config.context_tokens, served.context_tokens) if tokens]
         tokens = min(known, default=self.profile.context_tokens)
         reply_tokens = config.max_tokens or self.profile.max_tokens
@@ -74,6 +75,7 @@ class ModelClient:
             self.profile.action_format,
             self.profile.wrap_results,
             priced=bool(self._prices) or self.served.kind == "openrouter",
+            small=self._small,
             slots=self.served.slots and self.served.slots * len(self.servers.urls),
         )
 
@@ -86,13 +88,17 @@ class ModelClient:
         if self.served.kind in _TRUNCATING and self.window.estimate(request) > self.window.tokens:
             self._cut(self.window.tokens)
         started, max_tokens = time.monotonic(), self.window.max_tokens(request)
+        config, wishes = self.servers.config, request.sampling
+        if wishes.max_tokens and not (config.max_tokens or config.thinking_tokens):
+            max_tokens = min(max_tokens, wishes.max_tokens)
+        thinks = wishes.thinks if config.thinking_tokens is None else config.thinking_tokens > 0
         outage, rejections = Outage(self.servers, request.caller), 0
         spent = Usage()  # On a reply that never stopped thinking.
         while rejections < _MOST_REJECTIONS:
             # The same seed could write the same unreadable reply for ever.
             seed = (request.seed + _SEED_STEP * (rejections + outage.failures // 3)) % 2**31
             body = self._dialect.body(request, max_tokens, seed)
-            if spent.calls or self.servers.config.thinking_tokens == 0:
+            if spent.calls or not thinks:
                 body |= self._dialect.no_thinking
             url = self.servers.home(request.caller)
             try:
@@ -152,7 +158,7 @@ class ModelClient:
             if "html" in response.headers.get("content-type", ""):
                 raise Failure("refused", "the answer is a web page; check --base-url")
             try:
-                await self._read(events(response.chunks), answer, stall, max_tokens)
+                await self._read(events(response.chunks), request, answer, stall, max_tokens)
                 message = answer.message(len(request.messages))
             except (ValueError, TypeError, AttributeError, KeyError) as error:
                 raise Failure("transient", f"the answer is malformed: {error}") from None
@@ -163,19 +169,33 @@ class ModelClient:
         return answer, message
 
     async def _read(
-        self, stream: AsyncIterator[Json], answer: Answer, stall: asyncio.Timeout, max_tokens: int
+        self,
+        stream: AsyncIterator[Json],
+        request: Request,
+        answer: Answer,
+        stall: asyncio.Timeout,
+        max_tokens: int,
     ) -> None:
-        """To the end, or until the model loops or thinks past its budget."""
+        """To the end, or until the model has said enough, loops or thinks past its budget."""
         config, clock = self.servers.config, asyncio.get_running_loop().time
         # A piece has a token or more, so a server that keeps the budget itself acts first.
         most_thoughts = config.thinking_budget(max_tokens) + _PIECES_BETWEEN_CHECKS
-        pieces = checked = 0
+        pieces, checked, is_enough = 0, 0, request.sampling.is_enough
         async for event in stream:
             self._dialect.read(event, answer)
             before, pieces = pieces, answer.pieces
             if pieces == before:
                 continue
             stall.reschedule(clock() + config.timeout)
+            at_fence = answer.content and "`" in answer.content[-1] and not answer.finish
+            if (
+                is_enough
+                and at_fence
+                and (text := "".join(answer.content)).rstrip().endswith("```")
+            ):
+                answer.finish = "stop" if is_enough(text) else None
+                if answer.finish:
+                    return
             if pieces >= checked + _PIECES_BETWEEN_CHECKS and not answer.finish:
                 checked = pieces
                 overdue = self._dialect.no_thinking and len(answer.reasoning) > most_thoughts

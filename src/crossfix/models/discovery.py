@@ -32,6 +32,7 @@ class Served:
     listed: tuple[str, ...] = ()
     adaptive_thinking: bool = False
     slots: int | None = None
+    parameters: int | None = None
 
 
 def _entries(value: object) -> list[dict[str, Any]]:
@@ -127,4 +128,5 @@ async def discover(servers: Servers) -> Served:
     weights = str(base.get("root") or base.get("id") or "")
     thinks = _dig(entry, "capabilities", "thinking", "types", "adaptive", "supported")
     props = await servers.look_up(f"{url.removesuffix('/v1')}/props") if kind == "llama.cpp" else {}
-    return Served(name, kind, context, weights, listed, bool(thinks), _tokens(props, "total_slots"))
+    slots, parameters = _tokens(props, "total_slots"), _tokens(entry, "meta", "n_params")
+    return Served(name, kind, context, weights, listed, bool(thinks), slots, parameters)

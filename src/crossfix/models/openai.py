@@ -86,6 +86,8 @@ class OpenAI:
             **self._options,
             **self._budget(max_tokens),
         }
+        if "temperature" in body and self._config.temperature is None:
+            body["temperature"] = request.sampling.temperature or body["temperature"]
         if request.tools:
             body |= {"tools": request.tools, **self._tool_options}
         elif request.constraint:

@@ -28,10 +28,25 @@ class Profile:
     """The template's arguments for a constrained reply, which cannot hold reasoning."""
     echo_reasoning: bool = True
     wrap_results: bool = False
+    small: bool = False
+    """Whatever size its name or its server gives."""
     base_url: str | None = None
     vllm: list[str] = field(default_factory=list)
     prices: dict[str, dict[str, float]] = field(default_factory=dict)
     """At `base_url`, by the pattern of a model's name."""
+
+
+SMALL_PARAMETERS = 10**10
+_SIZE = re.compile(r"(?<![a-z\d.])e?(\d+(?:\.\d+)?)([bm])(?![a-z\d])")
+"""Not the `a3b` of active parameters, nor the `8x7b` of experts."""
+
+
+def is_small(profile: Profile, name: str, parameters: int | None) -> bool:
+    """By the profile, else the server's count, else the size in the name."""
+    sizes = [float(n) * (1e9 if unit == "b" else 1e6) for n, unit in _SIZE.findall(name.lower())]
+    # A name's `1m` is its context.
+    named = max((size for size in sizes if size >= 5e7), default=SMALL_PARAMETERS)
+    return profile.small or (parameters or named) < SMALL_PARAMETERS
 
 
 def read_preset(name: str) -> Any:

@@ -6,6 +6,7 @@ agent:
   handover_turns: null
   formatter: on_error
   gates: true
+  direct: {when: auto}
   code_chars: 3000
   shorten_issue: true
   limits: {idle_turns: 4}

@@ -262,6 +262,7 @@ gpt:
 smollm3:
   match: 'smol.?lm3'
   sources: [https://huggingface.co/HuggingFaceTB/SmolLM3-3B]
+  small: true
   context_tokens: 65536
   sampling: {temperature: 0.6, top_p: 0.95}
   no_thinking: {enable_thinking: false}
@@ -272,5 +273,6 @@ smollm2:
   sources: [https://huggingface.co/HuggingFaceTB/SmolLM2-135M-Instruct]
   # For trying crossfix out. Its template has no tools, and it rambles when it may.
   action_format: markdown_bash
+  small: true
   context_tokens: 8192
   max_tokens: 96
