@@ -160,6 +160,7 @@ def dirty(tmp_path):
         "mv img/logo.png build/",
         "mv third.txt tmp.txt",
         "mv third.txt notes.txt",
+        "sed -i 1d new.sh",
         "sed -i '/^mul/,$d' new.sh; sed -i 's/= 2/= 0/' tests/mine.sh",
     ],
 )
@@ -192,6 +193,15 @@ async def test_a_fix_to_an_old_line_keeps_the_users_edit_of_that_line(old, mine,
     write(repo, {"calc.sh": FILES["calc.sh"].replace(old, mine)})
     await take(repo, f"git checkout HEAD~1; {RIGHT}")
     assert (repo / "calc.sh").read_bytes() == FIXED.replace(old, mine).encode()
+
+
+async def test_a_few_new_lines_may_be_made_simpler(repo, take):
+    write(
+        repo, {"mul.sh": "mul() {\n  local result\n  result=$(expr $1 + $2)\n  echo $result\n}\n"}
+    )
+    simpler = "mul() {\n  echo $(($1 * $2))\n}\n"
+    assert await take(repo, f"printf %s '{simpler}' > mul.sh") == {}
+    assert (repo / "mul.sh").read_text() == simpler
 
 
 async def test_a_fix_may_restore_what_a_commit_broke(take, tmp_path):

@@ -15,6 +15,7 @@ from crossfix.workspace.hunks import Hunk, Lines, hunks_between, line_by_line, l
 
 MAX_LOST_WORDS = 60
 """Of one file's uncommitted lines. With more gone, or over half, it is replaced and not edited."""
+MAX_SIMPLIFIED_LINES = 5
 REPRODUCER = re.compile(r"(.*/)?(repro(duce[rd]?|duction)?|scratch)([_-][\w-]+|\d*)\.\w+")
 THROWAWAY = re.compile(
     r"(bug|issue|poc|mre|mwe|demo|debug|example|try|te?mp|test)([_-][\w-]+|\d*)\.\w+"
@@ -83,6 +84,8 @@ def _allowed(
         touched = set(range(made[0].start, made[0].end))
         if old and whole_fix and len(touched) <= 1 and touched <= own:
             return after, None  # That line is the bug.
+        if whole_fix and _simplifies(made[0], own, start):
+            return after, None
         if old:
             end = lines_of(_unrevert(base, start, end))
         if not whole_fix:
@@ -93,6 +96,18 @@ def _allowed(
     if _replaces(old, before, allowed, add_only):
         return before, REPLACED
     return allowed, None if allowed == after else REVERTED
+
+
+def _simplifies(hunk: Hunk, own: set[int], start: Lines) -> bool:
+    """Whether it puts a few lines in the midst of the user's new code into fewer of their words."""
+    within = own.issuperset(range(hunk.start - 1, hunk.end + 1))
+    few = hunk.end - hunk.start <= MAX_SIMPLIFIED_LINES
+    return (
+        within
+        and few
+        and bool(_written(hunk.lines))
+        and _alike(start[hunk.start : hunk.end], hunk.lines)
+    )
 
 
 def _unrevert(base: Lines, start: Lines, end: Lines) -> bytes:
@@ -122,13 +137,14 @@ def _may_rewrite(made: Hunk, users: Hunk) -> bool:
 
 
 def _undelete(own: set[int], start: Lines, end: Lines) -> bytes:
-    """`end`, with the blocks of uncommitted lines that it merely drops."""
+    """`end`, with the uncommitted lines that it merely drops."""
     made = hunks_between(start, end)
     added = [line for hunk in made for line in hunk.lines]
 
     def drops(hunk: Hunk) -> bool:
         lines = _written(start[at] for at in range(hunk.start, hunk.end) if at in own)
-        return not hunk.lines and len(lines) > 1 and not _alike(added, lines)
+        # One line may go with an edit elsewhere in the file, as an import does with its last use.
+        return not hunk.lines and len(lines) > bool(added) and not _alike(added, lines)
 
     return splice(start, [hunk for hunk in made if not drops(hunk)])
 
