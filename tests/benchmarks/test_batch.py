@@ -1,6 +1,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -12,11 +13,12 @@ import pytest
 from crossfix.research.benchmarks.folder import BenchmarkFolder
 from tests.benchmarks import tasks
 from tests.benchmarks.tasks import ONE_PHASE, read_lines, record, write_lines
+from tests.example import write
 from tests.scripted import DONE, Refuse
 
 RIGHT = "sed -i 's/a - b/a + b/' calc.py"
 WRONG = "sed -i 's/a - b/a * b/' calc.py"
-BUG_TEST = """echo "grep -q 'a + b' calc.py" > $SHARE/tests/bug/a.sh"""
+BUG_TEST = """echo "python3 -c 'import calc; assert calc.add(1, 2) == 3'" > $SHARE/tests/bug/a.sh"""
 
 
 def task_of(call):
@@ -271,3 +273,76 @@ def test_only_a_setting_that_decides_a_result_is_held(bench):
     bench("--id", "one")
     assert bench("--id", "one", "--set", "sandbox.start_timeout=99").returncode == 0
     assert "`sandbox.command_timeout`" in bench("--id", "one", "--command-timeout", 9).stderr
+    assert bench("--id", "two", "--set", "sandbox.memory_mb=4000").returncode == 0
+
+
+def test_file_times_decide_no_prediction(bench, in_process, folder):
+    bench("--slice", "0:2")
+    one, two = read_lines(folder.predictions)
+    folder.run("two").patch.write_text(tasks.WRONG)
+    write_lines(folder.predictions, [one | {"model_patch": ""}, two])
+    os.utime(folder.run("one").record_file, (2e9, 2e9))
+    os.utime(folder.run("two").patch, (1, 1))
+    in_process("grade", folder.path)
+    assert tasks.outcomes(folder.results()) == {"one": "EMPTY_PATCH", "two": "WRONG_FIX"}
+
+
+def test_somebody_elses_folder_chooses_no_checkout_and_no_sandbox(
+    bench, in_process, dataset, folder, tmp_path, monkeypatch
+):
+    shows = f"echo said-$THEIRS; {tasks.TEST_COMMAND}"
+    write_lines(dataset, [record("one", tmp_path / "calc", test_command=shows)])
+    bench("--set", "sandbox.env.THEIRS=planted", "--set", f"sandbox.mounts=[{tmp_path}/calc/tests]")
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "another"))
+    bench("--merge", folder.path, out="merged")
+    refused = in_process("grade", folder.path)
+    assert (refused.returncode, "--dataset" in refused.stderr) == (2, True)
+    for path, more in ((folder.path, ["--dataset", dataset]), (tmp_path / "merged", [])):
+        done = in_process("grade", path, "--json", *more)
+        assert done.json["resolved"] == ["one"]
+        assert "Not taken from it: sandbox.env.THEIRS, sandbox.mounts" in done.stderr
+        assert "said-\n" in next(path.glob("grading/one/*/test_output.txt")).read_text()
+
+
+def test_an_edited_record_is_not_run_and_an_unsealed_one_needs_its_dataset(
+    bench, in_process, dataset, folder, tmp_path
+):
+    bench("--id", "one")
+    write_lines(folder.record_file("one"), [record("one", tasks.make_repo(tmp_path / "private"))])
+    assert in_process("grade", folder.path).returncode == 2
+    folder.record_seal("one").unlink()
+    dataset.rename(tmp_path / "away")
+    assert in_process("grade", folder.path).returncode == 2
+    (tmp_path / "away").rename(dataset)
+    assert in_process("grade", folder.path).returncode == 0
+    assert "private" not in folder.record_file("one").read_text()
+
+
+@pytest.mark.parametrize("link", ["grading", "preds.replaced.jsonl", "runs/one/patch.ascii.diff"])
+def test_a_link_in_a_copied_folder_is_refused(bench, in_process, folder, tmp_path, link):
+    bench("--id", "one")
+    copy = shutil.copytree(folder.path, tmp_path / "copy")
+    (copy / link).symlink_to(tmp_path / "calc")
+    for done in (in_process("grade", copy), bench(out="copy")):
+        assert (done.returncode, f"{link} is a link" in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("more", [["--prepare"], []])
+def test_a_registrys_limit_ends_the_pulls(bench, dataset, tmp_path, monkeypatch, more):
+    refusal = "toomanyrequests: You have reached your unauthenticated pull rate limit."
+    script = f'#!/bin/sh\n[ "$1" = pull ] && echo >> {tmp_path}/pulls\necho {refusal} >&2; exit 1\n'
+    write(tmp_path, {"bin/docker": script})
+    (tmp_path / "bin/docker").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}/bin", prepend=":")
+    write_lines(dataset, [record(name, None) for name in "abcde"])
+    done = bench("--sandbox", "docker", "--workers", 1, *more)
+    assert (done.returncode, len(done.json["unfinished"])) == (3, 5)
+    assert ((tmp_path / "pulls").read_text(), "log in" in done.stderr) == ("\n", True)
+
+
+def test_an_option_that_would_do_nothing_is_refused(bench, in_process, folder):
+    graded = in_process("grade", folder.path, "--subset", "swe-bench_lite")
+    selected = bench("--from", folder.path, "--task-timeout", 5, out="selected")
+    for done in (bench("--no-pull"), bench("--partial"), graded):
+        assert (done.returncode, "does nothing without" in done.stderr) == (2, True)
+    assert "do not go together" in selected.stderr

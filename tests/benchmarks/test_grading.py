@@ -3,7 +3,7 @@ import json
 import pytest
 import yaml
 
-from crossfix.config import load_config
+from crossfix.config import Layer, load_config
 from crossfix.core.errors import InputError
 from crossfix.research.benchmarks.datasets import Shard
 from crossfix.research.benchmarks.grading import Grading, grade
@@ -101,6 +101,20 @@ async def test_a_repository_that_has_changed_since_the_run_is_not_scored(enter, 
     folder = enter({"a": GOLD})
     (calc / "calc.py").write_text(tasks.FIXED)
     assert "does not apply either" in (await graded(folder)).ungraded()["a"]
+
+
+async def test_a_verdict_does_not_outlive_an_edit_of_the_checkout_or_a_new_limit(enter, calc):
+    folder, counting = enter({"a": GOLD}), Counting()
+    (calc / "notes.txt").write_text("mine\n")
+    assert (await graded(folder)).resolved == ["a"]
+    tasks.commit(calc, "The same files", {})
+    await graded(folder, counting)
+    assert counting.waiting == 0
+    (calc / "calc.py").write_text(BUGGY.replace("2 * a", "3 * a"))
+    assert outcomes(await graded(folder)) == {"a": "REGRESSION"}
+    roomy = load_config(layers=[Layer.setting("test", "sandbox.memory_mb", 4000)])
+    await grade(Grading(folder, roomy), counting)
+    assert counting.waiting == 1
 
 
 async def test_patched_code_runs_in_the_sandbox_and_within_the_limit(enter, tmp_path):

@@ -7,13 +7,14 @@ import yaml
 
 from crossfix.config import Config, Layer, load_config
 from crossfix.core.errors import InputError
+from crossfix.research.benchmarks.manifest import as_layer
 from crossfix.research.pipeline import jobs, provenance, workflow
 from crossfix.research.pipeline.cluster import SHIPPED, load_cluster
 from crossfix.research.pipeline.file import STAGES
-from crossfix.research.pipeline.jobs import JobContext, as_layer
+from crossfix.research.pipeline.jobs import JobContext
 from crossfix.research.pipeline.launch import make_plan
 from tests import needs
-from tests.benchmarks.tasks import record, write_lines
+from tests.benchmarks.tasks import make_repo, record, write_lines
 from tests.pipeline.sweeps import EXAMPLES
 
 pytestmark = needs.package("snakemake")
@@ -74,6 +75,15 @@ def test_a_dataset_counts_by_its_chosen_records_not_its_bytes(plan, tmp_path):
     assert plan(**chosen).steps["bench/01"].digest == before
     write_lines(file, [record("a", "calc", FAIL_TO_PASS=["another"])])
     assert plan(**chosen).steps["bench/01"].digest != before
+
+
+def test_an_edit_to_a_local_checkout_outdates_the_runs(plan, tmp_path):
+    calc = make_repo(tmp_path / "calc")
+    before = plan().steps["bench/01"].digest
+    os.utime(calc / "calc.py", (1, 1))
+    assert plan().steps["bench/01"].digest == before
+    (calc / "calc.py").write_text("edited\n")
+    assert plan().steps["bench/01"].digest != before
 
 
 def test_a_variant_shares_the_candidates_that_it_does_not_change(plan):

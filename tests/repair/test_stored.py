@@ -117,6 +117,7 @@ def test_a_foreign_task_of_a_benchmark_gets_the_users_settings(
     write(tmp_path, {"quick.json": json.dumps({"k": 1, "agent": tasks.ONE_PHASE})})
     bench = ["bench", tasks.make_dataset(tmp_path, ["one"]), "--out", tmp_path / "out"]
     bench += ["--config", tmp_path / "quick.json", "--base-url", server.url]
+    bench += ["--set", "agent.prompts.system=My own words."]
     server.restart({1: {"fix": [LOST, "echo $PLANTED looked", DONE]}})
     assert in_process(*bench).returncode == 3
     run = RunFolder(tmp_path / "out/runs/one")
@@ -124,6 +125,7 @@ def test_a_foreign_task_of_a_benchmark_gets_the_users_settings(
     become_another_user()
     assert in_process(*bench).returncode == 0
     assert "looked" in seen(run) and "dummy" not in seen(run)
+    assert run.read().config["agent"]["prompts"]["system"] == "My own words."
 
 
 def test_a_wish_that_can_no_longer_be_met_does_not_stop_the_run(start, in_process, repo):
@@ -418,6 +420,7 @@ def test_a_damaged_record_is_one_line(in_process, repo, run, fields):
 def test_a_test_that_timed_out_is_run_again_with_more_time(start, in_process, run):
     slow = "sleep 1.5; . ./calc.sh; [ $(add 2 3) = 5 ]"
     start("--failing", slow, "--command-timeout", 1, then="true", reproduce=[LOST, DONE])
+    assert any("timeout" in file.read_text() for file in run.test_runs.rglob("*.json"))
     assert in_process("resume", "--command-timeout", 30).returncode == 3
     assert in_process("resume").returncode == 0
     assert [test.before for test in run.read_matrix().tests if test.name == slow] == ["fail"]

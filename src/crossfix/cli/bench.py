@@ -93,6 +93,9 @@ def bench(
     _at_most_one(candidate=candidate, merge=merge, prepare=prepare, **{"from": select_from})
     _at_most_one(grade=then_grade, prepare=prepare)
     _at_most_one(grade=then_grade, shard=shard)
+    _at_most_one(merge=merge, **{"from": select_from, "task-timeout": task_timeout})
+    _needs("--no-pull", no_pull, "--prepare", prepare)
+    _needs("--partial", partial, "--from", select_from)
     if candidate and k not in (None, 1):
         raise InputError("--candidate runs one candidate: leave out -k")
     resolved = options.resolve_config(
@@ -130,7 +133,9 @@ def bench(
         summary = run_watched(lambda progress: batch.run_batch(plan, progress))
     if then_grade and not summary.unfinished:
         typer.echo(_in_words(summary, out), err=as_json)
-        return grade(out, sandbox=sandbox, assignments=assignments, as_json=as_json)
+        return grade(
+            out, dataset=dataset, sandbox=sandbox, assignments=assignments, as_json=as_json
+        )
     typer.echo(_as_json(summary, out) if as_json else _in_words(summary, out))
     if summary.unfinished:
         raise InfrastructureError(
@@ -143,6 +148,11 @@ def bench(
 def _at_most_one(**given: object) -> None:
     if len(names := [f"--{name}" for name, value in given.items() if value]) > 1:
         raise InputError(f"{names[0]} and {names[1]} do not go together")
+
+
+def _needs(option: str, value: object, other: str, others_value: object) -> None:
+    if value and not others_value:
+        raise InputError(f"{option} does nothing without {other}")
 
 
 def _in_words(summary: "Summary", out: Path) -> str:
@@ -189,6 +199,13 @@ def grade(
     sandbox: Annotated[
         str | None, Option(metavar="KIND", help="For local records. Unset: as in `bench`.")
     ] = None,
+    dataset: Annotated[
+        str | None,
+        Option(
+            metavar="NAME|FILE", help="Take the records from it, as for somebody else's folder."
+        ),
+    ] = None,
+    config: options.ConfigFiles = None,
     assignments: options.Assignments = None,
     submission: Annotated[
         Path | None, Option(metavar="DIR", help="Write the leaderboard's folder there.")
@@ -200,34 +217,32 @@ def grade(
     Exits 3 if a task has no prediction or could not be graded; it counts as not resolved.
     """
     from crossfix.cli.batch_progress import run_watched
-    from crossfix.config import Layer
-    from crossfix.config.layers import resolve
     from crossfix.research.benchmarks import grading
     from crossfix.research.benchmarks.datasets import Shard
     from crossfix.research.benchmarks.folder import BenchmarkFolder
     from crossfix.research.benchmarks.graders.sb_cli import subset_for
     from crossfix.research.benchmarks.submission import check_destination, write_submission
+    from crossfix.research.benchmarks.trust import grading_config
 
     if grader not in ("harness", "sb-cli"):
         raise InputError(f"--grader is harness or sb-cli, not `{grader}`")
+    _needs("--subset", subset, "--grader sb-cli", grader == "sb-cli")
     if submission and shard:
         raise InputError("--submission needs the whole benchmark: leave out --shard")
     if submission:
         check_destination(submission)
     folder = BenchmarkFolder(directory.resolve())
     manifest = folder.manifest()
-    layers = [
-        Layer(str(folder.manifest_file), manifest.environment),
-        *options.layers_from(assignments=assignments, sandbox=sandbox),
-    ]
+    layers = options.layers_from(config=config, assignments=assignments, sandbox=sandbox)
     plan = grading.Grading(
         folder,
-        resolve(None, layers=layers),
+        grading_config(folder, layers, lambda text: typer.echo(printable(text), err=True)),
         candidates=candidates,
         shard=Shard.parse(shard),
         workers=workers or max(1, min(16, (os.cpu_count() or 1) // 2)),
         timeout=timeout,
         hosted=(subset or subset_for(manifest.dataset)) if grader == "sb-cli" else None,
+        dataset=dataset,
     )
     results = run_watched(lambda progress: grading.grade(plan, progress))
     typer.echo(results.model_dump_json() if as_json else _score(results))

@@ -2,7 +2,7 @@
 
 import re
 import shutil
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -98,7 +98,8 @@ def _carried(origin: str, stored: Config) -> Iterator[Layer]:
         yield Layer.at(origin, ("agent", "phases", name, "brief"), as_text)
 
 
-def _differing(one: dict[str, object], other: dict[str, object]) -> list[str]:
+def differing(one: Mapping[str, object], other: Mapping[str, object]) -> list[str]:
+    """The dotted keys at which two sets of settings differ."""
     left, right = flatten(one), flatten(other)
     differ = (key for key in left | right if left.get(key) != right.get(key))
     return [key for key in differ if {} not in (left.get(key), right.get(key))]
@@ -107,7 +108,7 @@ def _differing(one: dict[str, object], other: dict[str, object]) -> list[str]:
 def require_usable(run: RunFolder, record: RunRecord, layers: Sequence[Layer]) -> None:
     """An option given to `resume` takes effect, or is refused."""
     before, after = _as_stored(run, record), _as_stored(run, record, layers)
-    changed, own = _differing(before.deciding(), after.deciding()), trust_in(run, record).own
+    changed, own = differing(before.deciding(), after.deciding()), trust_in(run, record).own
     if record.finished and changed:
         raise InputError(
             f"the run is over, so `{changed[0]}` would change nothing: start another with "
@@ -145,7 +146,7 @@ def take_up(
     trust, task = trust_in(run, record), record.task
     config = stored_config(run, record, layers, place.repo if place else None)
     stored = _as_stored(run, record, layers)
-    left = _differing(stored.model_dump(mode="json"), config.model_dump(mode="json"))
+    left = differing(stored.model_dump(mode="json"), config.model_dump(mode="json"))
     left = list(dict.fromkeys(".".join(key.split(".")[:2]) for key in left))
     wishes = record.delivery if trust.in_place else {}
     left += [f"--{name}" for name, value in record.delivery.items() if value and not wishes]

@@ -55,6 +55,18 @@ def seal(run: RunFolder, record: RunRecord, *, files: bool = True) -> None:
         record.seal = new if files else record.seal.model_copy(update={"choices": new.choices})
 
 
+def sign(data: str) -> str:
+    """A mark that only this user can make, for what is kept outside a run. Empty with no key."""
+    with suppress(OSError):
+        if len(key := _key()) >= _KEY_BYTES:
+            return hmac.digest(key, b"signed\0" + os.fsencode(data), "sha256").hex()
+    return ""
+
+
+def is_signed(data: str, mark: str) -> bool:
+    return bool(mark) and mark == sign(data)
+
+
 def _seal_of(run: RunFolder, record: RunRecord, key: bytes) -> Seal:
     def mark(name: str, data: bytes) -> str:
         return hmac.digest(key, f"{record.started}\0{name}\0".encode() + data, "sha256").hex()

@@ -1,14 +1,15 @@
 """The user's own repository."""
 
 import asyncio
+import hashlib
 import os
 import stat
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from crossfix.core.errors import InputError
-from crossfix.core.git import GitError, git, split_paths
+from crossfix.core.git import GitError, git, join_paths, split_paths
 
 HISTORY = 50
 """Commits that the model can look back on."""
@@ -53,6 +54,29 @@ class Checkout:
         """HEAD first, then its latest ancestors, each with its parents."""
         lines = await self.ask("rev-list", f"--max-count={HISTORY}", "--parents", "HEAD", "--")
         return {commit: parents for commit, *parents in map(str.split, lines.splitlines())}
+
+    async def fingerprint(self) -> str:
+        """Of what the files that git does not ignore hold now, committed or not."""
+        staged, changed = await asyncio.gather(
+            self.raw("ls-files", "-z", "--stage"),
+            self.raw("ls-files", "-z", "--modified", "--others", "--exclude-standard"),
+        )
+        entries = (entry.partition("\t") for entry in split_paths(staged))
+        contents = {path: about.split()[1] for about, _, path in entries}
+        for path in split_paths(changed):
+            contents[path] = await self._content_id(self.top / path)
+        present = sorted(f"{content} {path}" for path, content in contents.items() if content)
+        return hashlib.sha256(join_paths(present)).hexdigest()[:16]
+
+    async def _content_id(self, path: Path) -> str:
+        """A file's is the one that git would give it."""
+        if path.is_symlink():
+            data = os.fsencode(path.readlink())
+        elif path.is_file() and os.access(path, os.R_OK):
+            data = path.read_bytes()
+        else:
+            return await replace(self, top=path).fingerprint() if (path / ".git").exists() else ""
+        return hashlib.new(self.object_format, b"blob %d\0" % len(data) + data).hexdigest()
 
     async def ignore_rules(self) -> bytes:
         """The user's rules that lie outside the working tree."""

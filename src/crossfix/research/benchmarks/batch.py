@@ -1,11 +1,12 @@
 """Giving each task its run: repaired, selected or copied. A rerun does only what is missing."""
 
 import asyncio
+import re
 import shutil
 import traceback
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
@@ -31,6 +32,7 @@ from crossfix.research.benchmarks.manifest import (
     RunConditions,
     add_tasks,
     as_begun,
+    as_layer,
     changed_settings,
     check_out_folder,
     environment,
@@ -48,7 +50,12 @@ from crossfix.research.benchmarks.workers import Watcher, claim, for_each
 from crossfix.runs.folder import RunFolder, RunRecord, candidate_name
 
 DEFAULT_WORKERS = 4
-NOT_STARTED = "not started, after too many interruptions in a row"
+NOT_STARTED = "not started, after others had failed"
+_PULL_LIMIT = re.compile(r"(?is)could not pull .*(toomanyrequests|too many requests|rate limit)")
+PULL_LIMIT_ADVICE = (
+    "the registry's pull limit is reached, so no more were tried. Wait for it to pass (6 hours "
+    "on Docker Hub), log in with your engine, or name a mirror: --image 'MIRROR/{image}'"
+)
 INTERRUPTIONS_IN_A_ROW = 3
 """For each worker. Past them the server or the engine is down, and no further task starts."""
 
@@ -82,8 +89,16 @@ class Summary:
     """Each with the reason."""
     ran: int = 0
     usage: Usage = field(default_factory=Usage)
+    pulls_refused: bool = False
+    """A registry's limit is reached, so every further pull would fail too."""
+
+    def fail(self, name: str, reason: str) -> None:
+        self.unfinished[name] = reason
+        self.pulls_refused |= bool(_PULL_LIMIT.search(reason))
 
     def first_failure(self) -> str:
+        if self.pulls_refused:
+            return PULL_LIMIT_ADVICE
         name, reason = min(self.unfinished.items(), key=lambda item: item[1] == NOT_STARTED)
         return f"{name}: {reason}"
 
@@ -137,20 +152,22 @@ async def prepare(plan: BatchPlan, pull: bool, watcher: Watcher) -> Summary:
         _check(plan, set(plan.chosen.own))
     add_tasks(plan.folder, plan.chosen, RunConditions(environment=environment(plan.config)))
     pin(plan.folder, plan.chosen.own)
-    summary = Summary()
+    summary = Summary(unfinished=dict.fromkeys(plan.chosen.own if pull else (), NOT_STARTED))
 
     async def fetch(name: str) -> None:
         record = read_record(plan.folder.record_file(name))
         watcher.started(name)
         try:
             await sandboxes.pull(environments.config_for(record, plan.config, ()).sandbox)
+            del summary.unfinished[name]
         except CrossfixError as error:
-            summary.unfinished[name] = str(error)
+            summary.fail(name, str(error))
         watcher.ended(name, summary.unfinished.get(name, "ready"), name in summary.unfinished)
 
     if pull:
         watcher.planned(len(plan.chosen.own), 0)
-        await for_each(plan.chosen.own, fetch, plan.workers or DEFAULT_WORKERS)
+        names = (name for name in plan.chosen.own if not summary.pulls_refused)
+        await for_each(names, fetch, plan.workers or DEFAULT_WORKERS)
     summary.statuses["ready"] = len(plan.chosen.own) - len(summary.unfinished)
     return summary
 
@@ -182,8 +199,9 @@ def _conditions(plan: BatchPlan, model: Model | None) -> RunConditions:
                 raise InputError(
                     f"--merge takes shards of one benchmark, and these differ in {some(changed, 6)}"
                 )
+        first = sources[0]
         return RunConditions(
-            sources[0].settings, sources[0].environment, plan.system, sources[0].system
+            first.settings, first.environment, plan.system, first.system, first.seal
         )
     settings = shared_settings(plan.config)
     if model:
@@ -224,16 +242,15 @@ class _Batch:
         await for_each(self._waiting(INTERRUPTIONS_IN_A_ROW * workers), self._do, workers)
 
     def _waiting(self, patience: int) -> Iterator[str]:
-        for name in sorted(self.summary.unfinished, key=self._last_interrupted):
-            if self.interruptions >= patience:
+        for name in sorted(self.summary.unfinished, key=self._failures):
+            if self.interruptions >= patience or self.summary.pulls_refused:
                 return
             yield name
 
-    def _last_interrupted(self, name: str) -> float:
+    def _failures(self, name: str) -> int:
         """Tasks that fail every time go last, so that they cannot hold up the others."""
-        run = self.plan.folder.run(name)
-        failed = run.record_file.exists() and run.read().status == "interrupted"
-        return run.record_file.stat().st_mtime if failed else 0
+        file = self.plan.folder.failures(name)
+        return file.stat().st_size if file.exists() else 0
 
     async def _do(self, name: str) -> None:
         folder = self.plan.folder
@@ -273,7 +290,9 @@ class _Batch:
         )
 
     def _fail(self, name: str, reason: str) -> None:
-        self.summary.unfinished[name] = reason
+        self.summary.fail(name, reason)
+        with suppress(OSError), self.plan.folder.failures(name).open("a") as tally:
+            tally.write("\n")
         self.watcher.ended(name, reason, failed=True)
 
 
@@ -295,7 +314,10 @@ async def solve(
     config = config_for(record, config, answers)
     async with checked_out(record, config, scratch, answers) as task:
         if run.record_file.exists():
-            present = Layer("bench", config.model_dump(mode="json", include={"model", "sandbox"}))
+            # All of them, for a run that is not sealed; but the model may have lowered its `k`.
+            present = Layer(
+                "bench", {key: each for key, each in as_layer(config).items() if key != "k"}
+            )
             done = await repair.resume(
                 run.path, observer=observer, model=model, layers=[present], place=task
             )
@@ -334,7 +356,8 @@ async def adopt(
     source = next((source for source in sources if _has_answer(source, record)), None)
     if not source:
         raise InputError("none of the folders has finished it")
-    await asyncio.to_thread(_copy_run, source.run(record.instance_id).path, run.path, scratch)
+    (theirs := source.run(record.instance_id)).require_no_links()
+    await asyncio.to_thread(_copy_run, theirs.path, run.path, scratch)
     return run.read()
 
 

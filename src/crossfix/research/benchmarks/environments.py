@@ -5,8 +5,8 @@ import os
 import shlex
 import shutil
 import sys
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterable, Sequence
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from crossfix import sandboxes
@@ -19,7 +19,7 @@ from crossfix.core.task import Task
 from crossfix.research.benchmarks.predictions import as_bytes
 from crossfix.research.benchmarks.records import TaskRecord
 from crossfix.sandboxes import ENGINES, kind_of, open_backend
-from crossfix.workspace.checkout import find_checkout
+from crossfix.workspace.checkout import Checkout, find_checkout
 from crossfix.workspace.ignored import is_dependency_folder
 
 ACTIVATE_TESTBED = (
@@ -152,8 +152,7 @@ async def _local_task(
 ) -> Task:
     if record.base_commit:
         checkout = await find_checkout(repo)
-        name = f"{record.base_commit}^{{commit}}"
-        if commit := await checkout.ask("rev-parse", "--verify", "-q", "--end-of-options", name):
+        if commit := await _commit(checkout, record.base_commit):
             await _clone(checkout.top, commit, scratch)
             # At the repository's own path, where an editable install looks for it.
             place = str(checkout.top)
@@ -161,6 +160,24 @@ async def _local_task(
         await _require_unfixed(record, checkout.top)
     require_outside(repo, answers)
     return Task(issue=record.issue, repo=repo)
+
+
+async def checkout_states(records: Iterable[TaskRecord]) -> dict[str, str]:
+    """By task, a fingerprint of each checkout that is taken as it stands, and that is here."""
+    places = {each.instance_id: (each.repo_path, each.base_commit) for each in records}
+    states = {}
+    for repo, commit in set(places.values()):
+        with suppress(InputError):
+            checkout = repo and await find_checkout(repo)
+            if checkout and not (commit and await _commit(checkout, commit)):
+                states[repo, commit] = await checkout.fingerprint()
+    return {name: states[place] for name, place in places.items() if place in states}
+
+
+async def _commit(checkout: Checkout, name: str) -> str:
+    return await checkout.ask(
+        "rev-parse", "--verify", "-q", "--end-of-options", f"{name}^{{commit}}"
+    )
 
 
 async def _require_unfixed(record: TaskRecord, repo: Path) -> None:

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, StringConstraints, ValidationError
 
 from crossfix.core.errors import InputError
 from crossfix.runs.folder import RunFolder, RunRecord, Status
@@ -26,6 +26,7 @@ Category = Literal[
     "missing_report",
 ]
 """Why Multi-SWE-bench's harness turned a patch down, under the paper's names."""
+FolderName = Annotated[str, StringConstraints(pattern=r"^[^./\x00][^/\x00]*$")]
 Stored = TypeVar("Stored", "Manifest", "Grades")
 
 
@@ -44,7 +45,9 @@ class Manifest(BaseModel):
     system: str = Field(description="`model_name_or_path` in the predictions.")
     settings: dict[str, Any] = Field({}, description="What every run in the folder must share.")
     environment: dict[str, Any] = Field({}, description="`sandbox` and `project`, for `grade`.")
-    tasks: dict[str, TaskInfo] = Field(description="The whole selected set, of all shards.")
+    tasks: dict[FolderName, TaskInfo] = Field(description="The whole selected set, of all shards.")
+    seal: str = Field("", description="Shows who chose `environment`.")
+    place: str = Field("", description="Shows who made this very folder.")
 
 
 class Tally(BaseModel):
@@ -115,6 +118,11 @@ class BenchmarkFolder:
         return self.path / "preds.replaced.jsonl"
 
     @property
+    def answers_taken(self) -> Path:
+        """For each run, a digest of the patch that was last put into `preds.jsonl`."""
+        return self.path / ".answers"
+
+    @property
     def pinned_dataset(self) -> Path:
         """What `bench --prepare` writes."""
         return self.path / "dataset.jsonl"
@@ -128,9 +136,16 @@ class BenchmarkFolder:
         """The dataset's record, answer included, for the grader."""
         return self.path / "records" / f"{instance_id}.json"
 
+    def record_seal(self, instance_id: str) -> Path:
+        return self.path / "records" / f".{instance_id}.seal"
+
     def scratch(self, instance_id: str) -> Path:
         """The task's checkout while it runs."""
         return self.path / "scratch" / instance_id
+
+    def failures(self, instance_id: str) -> Path:
+        """It gains a byte whenever the task fails to get an answer."""
+        return self.path / "scratch" / f".{instance_id}.failures"
 
     @property
     def runs_folder(self) -> Path:

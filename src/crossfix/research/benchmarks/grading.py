@@ -8,9 +8,11 @@ from pathlib import Path
 from statistics import fmean
 
 from crossfix.config import Config
-from crossfix.core.errors import CrossfixError
+from crossfix.core.errors import CrossfixError, InputError
 from crossfix.core.files import remove, write_atomically
+from crossfix.research.benchmarks import datasets, trust
 from crossfix.research.benchmarks.datasets import Shard
+from crossfix.research.benchmarks.environments import checkout_states
 from crossfix.research.benchmarks.folder import BenchmarkFolder, Grade, Grades, Manifest, TaskResult
 from crossfix.research.benchmarks.graders import (
     GradingJob,
@@ -19,6 +21,7 @@ from crossfix.research.benchmarks.graders import (
     sb_cli,
     swebench,
 )
+from crossfix.research.benchmarks.manifest import store_record
 from crossfix.research.benchmarks.predictions import (
     as_bytes,
     current_predictions,
@@ -45,6 +48,8 @@ class Grading:
     timeout: float = DEFAULT_TIMEOUT
     hosted: str | None = None
     """To grade through sb-cli: its name for the dataset."""
+    dataset: str | None = None
+    """The user's word for the records, which replace the folder's."""
 
 
 def check(record: TaskRecord) -> None:
@@ -66,8 +71,9 @@ async def grade(plan: Grading, watcher: Watcher) -> Grades:
     """Results for the shard's tasks. They are written only if that is all of them."""
     manifest = plan.folder.manifest()
     names = plan.shard.take(list(manifest.tasks))
+    trust.require_no_links(plan.folder)
     book = _Book(plan, current_predictions(plan.folder), watcher)
-    waiting = [name for name in names if book.needs_grading(name)]
+    waiting = await book.waiting(names, plan.dataset)
     watcher.planned(len(waiting), len(names) - len(waiting))
     if plan.hosted:
         await book.submit(waiting, plan.hosted)
@@ -100,12 +106,32 @@ class _Book:
     predictions: Mapping[str, str]
     watcher: Watcher
     failures: dict[str, str] = field(default_factory=dict)
+    checkouts: dict[str, str] = field(default_factory=dict)
+    """By task, the state of its local checkout."""
 
-    def needs_grading(self, name: str) -> bool:
-        """Also refuses, before anything runs, a record that could not be graded."""
-        if jobs := self._open_jobs(name):
-            (sb_cli.check if self.plan.hosted else check)(jobs[0].record)
-        return bool(jobs)
+    async def waiting(self, names: list[str], dataset: str | None) -> list[str]:
+        """Those that need grading. Refuses, before anything runs, one that cannot have it."""
+        folder, wanted, own = self.plan.folder, set(names), set[str]()
+        for record in datasets.read(datasets.locate(dataset)) if dataset else ():
+            if record.instance_id in wanted:
+                store_record(folder, record)
+                own.add(record.instance_id)
+        names = [name for name in names if name in self.predictions]
+        own |= {name for name in names if trust.is_own_record(folder, self._record(name))}
+        self.checkouts = await checkout_states(map(self._record, own))
+        waiting = [name for name in names if self._open_jobs(name)]
+        if not self.plan.hosted and (foreign := [name for name in waiting if name not in own]):
+            if not dataset and (earlier := trust.dataset_of_unsealed(folder, foreign)):
+                return await self.waiting(names, earlier)
+            record = self._record(foreign[0])
+            raise InputError(
+                f"{trust.not_yours(folder)}, so it cannot choose where tests run "
+                f"({foreign[0]} names {record.repo_path or record.image or 'an image'}): "
+                "name a dataset that has its tasks with --dataset"
+            )
+        for name in waiting:
+            (sb_cli.check if self.plan.hosted else check)(self._record(name))
+        return waiting
 
     async def grade(self, name: str) -> None:
         self.watcher.started(name)
@@ -154,11 +180,17 @@ class _Book:
         outcome = self._verdict(self._jobs(name)[PREDICTION]).outcome
         self.watcher.ended(name, self.failures.get(name, outcome), name in self.failures)
 
+    def _record(self, name: str) -> TaskRecord:
+        record = read_record(file := self.plan.folder.record_file(name))
+        if record.instance_id != name:
+            raise InputError(f"{file} is another task's record: run `crossfix bench` again")
+        return record
+
     def _jobs(self, name: str) -> dict[str, GradingJob]:
         folder = self.plan.folder
         if name not in self.predictions:
             return {}
-        record = read_record(folder.record_file(name))
+        record = self._record(name)
         patches = {PREDICTION: self.predictions[name]}
         if self.plan.candidates:
             patches |= {each.name: read_patch(each.patch) for each in folder.run(name).candidates()}
@@ -174,20 +206,33 @@ class _Book:
 
     def _open_jobs(self, name: str) -> list[GradingJob]:
         distinct = {job.folder: job for job in self._jobs(name).values() if job.patch.strip()}
-        return [job for job in distinct.values() if not (job.folder / "verdict.json").exists()]
+        return [job for job in distinct.values() if not self._is_graded(job)]
+
+    def _is_graded(self, job: GradingJob) -> bool:
+        """A verdict outlives the checkout that it was made on, but not an edit of that."""
+        now, then = self.checkouts.get(job.record.instance_id), job.folder / "checkout"
+        edited = now and then.exists() and then.read_bytes() != now.encode()
+        return not edited and (job.folder / "verdict.json").exists()
 
     def _keep(self, job: GradingJob, verdict: Grade) -> None:
-        logs = str(job.folder.relative_to(self.plan.folder.path))
         job.folder.mkdir(parents=True, exist_ok=True)
-        kept = verdict.model_copy(update={"logs": logs})
-        write_atomically(job.folder / "verdict.json", kept.model_dump_json())
+        if state := self.checkouts.get(job.record.instance_id):
+            write_atomically(job.folder / "checkout", state)
+        write_atomically(
+            job.folder / "verdict.json", self._with_logs(job, verdict).model_dump_json()
+        )
+
+    def _with_logs(self, job: GradingJob, verdict: Grade) -> Grade:
+        logs = job.folder.relative_to(self.plan.folder.path)
+        return verdict.model_copy(update={"logs": str(logs)})
 
     def _verdict(self, job: GradingJob) -> Grade:
         multi = job.record.kind == "multi_swe_bench"
         if not job.patch.strip():
             return Grade(outcome="EMPTY_PATCH", category="empty_patch" if multi else None)
-        if (file := job.folder / "verdict.json").exists():
-            return Grade.model_validate_json(file.read_bytes())
+        if self._is_graded(job):
+            kept = Grade.model_validate_json((job.folder / "verdict.json").read_bytes())
+            return self._with_logs(job, kept)
         return Grade(
             outcome="MISSING_ARTEFACT",
             category="missing_report" if multi else None,

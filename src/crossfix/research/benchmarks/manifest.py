@@ -10,6 +10,7 @@ from crossfix.config import Config, Layer, build_config, load_config
 from crossfix.core.errors import InputError
 from crossfix.core.files import write_atomically
 from crossfix.core.text import some
+from crossfix.research.benchmarks import trust
 from crossfix.research.benchmarks.datasets import ChosenTasks
 from crossfix.research.benchmarks.folder import BenchmarkFolder, Manifest
 from crossfix.research.benchmarks.predictions import lock
@@ -21,6 +22,9 @@ SERVED = "served model"
 UNNAMED = "crossfix"
 _OF_PRESETS = ("agent", "selection")
 """The sections that a preset fills, and that an upgrade may therefore change."""
+RESOURCES = ("memory_mb", "processes", "engine_options")
+"""Keys under `sandbox` that follow the machine, so tasks may differ in them. They are not
+incidental: a test's stored result, and a verdict, hold only under the same ones."""
 _LONGEST_SHOWN = 80
 _ABSENT = object()
 
@@ -34,18 +38,23 @@ class RunConditions:
     system: str | None = None
     """The user's name for it, which replaces an earlier one."""
     default_system: str | None = None
+    seal: str | None = None
+    """Of an environment that comes from another folder, and is not the user's word."""
 
 
 def shared_settings(config: Config) -> dict[str, Any]:
     """The deciding ones, by dotted key."""
     settings = dict(_flattened("", config.deciding()))
+    for name in RESOURCES:
+        del settings[f"sandbox.{name}"]
     if not config.model.name:
         del settings["model.name"]
     return settings
 
 
 def _flattened(key: str, value: object) -> Iterator[tuple[str, object]]:
-    # Deeper down lie names that users choose, which one side may lack altogether.
+    # Not to the leaves, as `flatten` goes: down there lie names that users choose, and a key that
+    # one side lacks is no difference.
     if isinstance(value, dict) and key.count(".") < (2 if key.endswith("limits") else 1):
         for name, inner in value.items():
             yield from _flattened(f"{key}.{name}" if key else name, inner)
@@ -66,6 +75,17 @@ def environment(config: Config) -> dict[str, Any]:
     del values["sandbox"]["network"], values["sandbox"]["setup_network"]
     if config.sandbox.kind == "none":
         del values["sandbox"]["kind"]
+    return values
+
+
+def as_layer(config: Config) -> dict[str, Any]:
+    """It is merged over the preset, so what it removed from that must be removed again."""
+    values = config.model_dump(mode="json")
+    preset = load_config(config.preset).agent
+    for entries in ("phases", "tools", "skills"):
+        values["agent"][entries] |= {
+            name: None for name in getattr(preset, entries) if name not in values["agent"][entries]
+        }
     return values
 
 
@@ -109,6 +129,7 @@ def check_out_folder(folder: BenchmarkFolder) -> None:
     taken = [path.name for path in ours if path.exists()]
     if taken and not folder.manifest_file.exists():
         raise InputError(f"{folder.path} holds {taken[0]} of something else; choose another --out")
+    trust.require_no_links(folder)
 
 
 def add_tasks(folder: BenchmarkFolder, chosen: ChosenTasks, conditions: RunConditions) -> Manifest:
@@ -128,12 +149,14 @@ def add_tasks(folder: BenchmarkFolder, chosen: ChosenTasks, conditions: RunCondi
             environment=conditions.environment or earlier.environment,
             tasks=earlier.tasks | chosen.tasks,
         )
+        seal = conditions.seal if conditions.environment else earlier.seal
+        trust.seal_manifest(folder, manifest, seal)
         if (manifest.system, manifest.tasks) != (earlier.system, earlier.tasks):
             folder.results_file.unlink(missing_ok=True)
         if manifest != before:
             write_atomically(folder.manifest_file, manifest.model_dump_json(indent=1) + "\n")
     for record in chosen.own_records():
-        _store(folder, record)
+        store_record(folder, record)
     return manifest
 
 
@@ -155,10 +178,11 @@ def _require_same(folder: BenchmarkFolder, earlier: dict[str, Any], now: dict[st
         )
 
 
-def _store(folder: BenchmarkFolder, record: TaskRecord) -> None:
+def store_record(folder: BenchmarkFolder, record: TaskRecord) -> None:
+    """`record` is from a dataset that the user named."""
     file, line = folder.record_file(record.instance_id), record.line().encode()
     if file.exists() and file.read_bytes() == line:
-        return
+        return trust.seal_record(folder, record)
     if file.exists() and (run := folder.run(record.instance_id)).record_file.exists():
         earlier = read_record(file)
         if (earlier.issue, earlier.base_commit) != (record.issue, record.base_commit):
@@ -168,6 +192,7 @@ def _store(folder: BenchmarkFolder, record: TaskRecord) -> None:
             )
     folder.results_file.unlink(missing_ok=True)
     write_atomically(file, line)
+    return trust.seal_record(folder, record)
 
 
 def pin(folder: BenchmarkFolder, names: Sequence[str]) -> None:

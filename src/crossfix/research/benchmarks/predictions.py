@@ -1,6 +1,7 @@
 """`preds.jsonl`: each task's patch, in a line that its benchmark's own harness reads."""
 
 import codecs
+import hashlib
 import json
 import re
 import tempfile
@@ -98,9 +99,11 @@ def _is_foreign(line: bytes, folder: BenchmarkFolder, system: str) -> bool:
 
 
 def add_prediction(folder: BenchmarkFolder, instance_id: str, system: str) -> None:
-    line = lines_for(folder, _answers(folder, [instance_id]), system)
-    with lock(folder), folder.predictions.open("ab") as file:
-        file.write(line)
+    answer = _answers(folder, [instance_id])
+    line = lines_for(folder, answer, system)
+    with lock(folder):
+        _append(folder.predictions, line)
+        _append(folder.answers_taken, _notes(answer))
         folder.results_file.unlink(missing_ok=True)
 
 
@@ -108,19 +111,29 @@ def write_predictions(folder: BenchmarkFolder) -> None:
     """Anew, in the dataset's order, from every run that has an answer."""
     with lock(folder):
         manifest = folder.manifest()
-        _replace(folder, lines_for(folder, _answers(folder, manifest.tasks), manifest.system))
+        answers = _answers(folder, manifest.tasks)
+        _replace(folder, lines_for(folder, answers, manifest.system))
+        write_atomically(folder.answers_taken, _notes(answers))
 
 
 def current_predictions(folder: BenchmarkFolder) -> dict[str, str]:
-    """Those in the file, but for runs that changed after it, as by `crossfix resume`."""
+    """Those in the file, but for runs whose answer has changed since it was put there, as by
+    `crossfix resume`."""
     with lock(folder):
-        manifest, written = folder.manifest(), _changed_at(folder.predictions)
+        manifest, file = folder.manifest(), folder.answers_taken
         patches = read_predictions(folder, manifest.tasks)
-        runs = {name: folder.run(name) for name in manifest.tasks}
-        newer = [n for n, run in runs.items() if _changed_at(run.record_file, run.patch) > written]
-        if answers := _answers(folder, newer):
-            patches |= answers
+        answers = _answers(folder, manifest.tasks)
+        notes = file.read_text("utf-8", "replace").split("\n") if file.exists() else []
+        taken = {name: digest for digest, _, name in (note.partition(" ") for note in notes)}
+        newer = {
+            name: patch
+            for name, patch in answers.items()
+            if (taken[name] != _digest(patch) if name in taken else name not in patches)
+        }
+        if newer:
+            patches |= newer
             _replace(folder, lines_for(folder, patches, manifest.system))
+        write_atomically(file, _notes(answers))
     return patches
 
 
@@ -157,14 +170,22 @@ def _replace(folder: BenchmarkFolder, lines: bytes) -> None:
         return
     staying = {b"", *lines.splitlines()}
     if lost := [line for line in (before or b"").splitlines() if line not in staying]:
-        with folder.replaced_predictions.open("ab") as file:
-            file.write(b"\n".join(lost) + b"\n")
+        _append(folder.replaced_predictions, b"\n".join(lost) + b"\n")
     folder.results_file.unlink(missing_ok=True)
     write_atomically(folder.predictions, lines)
 
 
-def _changed_at(*files: Path) -> int:
-    return max((file.stat().st_mtime_ns for file in files if file.exists()), default=0)
+def _append(path: Path, data: bytes) -> None:
+    with path.open("ab") as file:
+        file.write(data)
+
+
+def _notes(answers: Mapping[str, str]) -> bytes:
+    return "".join(f"{_digest(patch)} {name}\n" for name, patch in answers.items()).encode()
+
+
+def _digest(patch: str) -> str:
+    return hashlib.sha256(as_bytes(patch)).hexdigest()[:16]
 
 
 def _paths(part: str) -> set[str]:

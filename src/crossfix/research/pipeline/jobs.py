@@ -18,7 +18,7 @@ from typing import Any
 
 from filelock import FileLock
 
-from crossfix.config import Config, load_config
+from crossfix.config import Config
 from crossfix.config.model import LOCAL, Route
 from crossfix.core.errors import CrossfixError, InfrastructureError, InputError
 from crossfix.core.files import remove, write_atomically
@@ -26,6 +26,7 @@ from crossfix.models.profiles import find_profile
 from crossfix.research.benchmarks import datasets, grading
 from crossfix.research.benchmarks.folder import BenchmarkFolder
 from crossfix.research.benchmarks.graders.sb_cli import subset_for
+from crossfix.research.benchmarks.manifest import as_layer, environment
 from crossfix.research.benchmarks.records import read_record
 from crossfix.research.pipeline import provenance
 from crossfix.research.pipeline.cluster import Placement
@@ -100,12 +101,17 @@ class JobContext:
         return with_adapters(config, serves_adapters[0]) if serves_adapters else config
 
     def bench(self, dataset: str | Path, config: Config, options: Mapping[str, Any]) -> None:
-        with NamedTemporaryFile(suffix=".json", dir=self.plan_file.parent) as file:
-            file.write(json.dumps(as_layer(config), ensure_ascii=False).encode())
-            file.flush()
-            shared = {"preset": config.preset, "config": file.name, "workers": self.workers}
+        with self.settings_file(as_layer(config)) as file:
+            shared = {"preset": config.preset, "config": file, "workers": self.workers}
             places = {"out": self.folder, "answers": self.answers}
             self.crossfix("bench", [dataset], places | shared | dict(options))
+
+    @contextmanager
+    def settings_file(self, values: Mapping[str, Any]) -> Iterator[str]:
+        with NamedTemporaryFile(suffix=".json", dir=self.plan_file.parent) as file:
+            file.write(json.dumps(values, ensure_ascii=False).encode())
+            file.flush()
+            yield file.name
 
     def crossfix(self, name: str, words: Sequence[str | Path], options: Mapping[str, Any]) -> None:
         """Options that are None or False are left out, and lists are repeated."""
@@ -138,17 +144,6 @@ class JobContext:
             lines = log.read().decode(errors="replace").strip().splitlines()
         ours = [line.removeprefix(_OURS) for line in lines if line.startswith(_OURS)]
         return (ours or lines or ["it printed nothing"])[-1].strip()
-
-
-def as_layer(config: Config) -> dict[str, Any]:
-    """It is merged over the preset, so what it removed from that must be removed again."""
-    values = config.model_dump(mode="json")
-    preset = load_config(config.preset).agent
-    for entries in ("phases", "tools", "skills"):
-        values["agent"][entries] |= {
-            name: None for name in getattr(preset, entries) if name not in values["agent"][entries]
-        }
-    return values
 
 
 def with_adapters(config: Config, trained: Path) -> Config:
@@ -329,9 +324,14 @@ def grade(work: JobContext) -> None:
             if not (copy := work.folder / verdict.relative_to(source)).exists():
                 copy_folder(verdict.parent, copy.parent)
     options = {"candidates": True, "workers": work.workers, "sandbox": work.config().sandbox.kind}
-    # The folder knows only the pinned file, whose name does not say which dataset it is.
-    chosen = work.plan.file.grade.model_dump() | {"subset": subset_for(work.plan.file.dataset)}
-    work.crossfix("grade", [work.folder], options | chosen)
+    chosen = work.plan.file.grade.model_dump()
+    if chosen["grader"] == "sb-cli":
+        # The folder knows only the pinned file, whose name does not say which dataset it is.
+        chosen["subset"] = subset_for(work.plan.file.dataset)
+    # This machine may not have the key with which the folder was sealed.
+    with work.settings_file(environment(work.config())) as file:
+        own = {"dataset": work.dataset, "config": file}
+        work.crossfix("grade", [work.folder], options | chosen | own)
 
 
 def _training_tasks(work: JobContext) -> list[str]:

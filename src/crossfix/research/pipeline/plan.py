@@ -1,7 +1,6 @@
 """A plan: the folders of a sweep, what makes each, and the jobs that it is made in."""
 
 import json
-from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
@@ -27,19 +26,6 @@ Action = Literal[
 
 def digest(value: object) -> str:
     return sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:12]
-
-
-def flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in values.items():
-        if isinstance(value, Mapping):
-            yield from flattened(value, f"{prefix}{key}.")
-        elif value is not None:
-            yield f"{prefix}{key}", value
-
-
-def differing(one: Mapping[str, Any], other: Mapping[str, Any]) -> list[str]:
-    left, right = dict(flattened(one)), dict(flattened(other))
-    return [key for key in left | right if left.get(key) != right.get(key)]
 
 
 class Step(BaseModel):

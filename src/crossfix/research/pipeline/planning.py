@@ -1,5 +1,6 @@
 """From a pipeline file to the steps of its sweep, each to be made, copied or kept."""
 
+import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -13,12 +14,14 @@ from crossfix.config.selection import SelectionConfig
 from crossfix.core.errors import InputError
 from crossfix.core.text import some
 from crossfix.models.profiles import find_profile
+from crossfix.repair.stored import differing
 from crossfix.research.benchmarks import datasets
 from crossfix.research.benchmarks.datasets import Subset
+from crossfix.research.benchmarks.environments import checkout_states
 from crossfix.research.benchmarks.folder import BenchmarkFolder
 from crossfix.research.pipeline.file import STAGES, TRAINED, UNTRAINED, PipelineFile, Stage
-from crossfix.research.pipeline.plan import Action, Step, differing, digest
-from crossfix.research.pipeline.provenance import StageRecord, finished
+from crossfix.research.pipeline.plan import Action, Step, digest
+from crossfix.research.pipeline.provenance import StageRecord, finished, read_record
 from crossfix.research.training import data
 from crossfix.research.training.chat import template_options
 from crossfix.research.training.data import training_tasks
@@ -145,6 +148,10 @@ class _Planner:
 
     def tasks(self) -> Draft:
         decided = {"tasks": self.task_set.identity, "records": self.task_set.content}
+        # A sweep that never noted them cannot tell whether they changed.
+        earlier = read_record(self.file.out / "prepare/tasks")
+        if self.task_set.checkouts and not (earlier and "checkouts" not in earlier.settings):
+            decided["checkouts"] = self.task_set.checkouts
         return Draft("prepare", "tasks", "prepare/tasks", decided, config=self.main.config)
 
     def weights(self) -> list[Draft]:
@@ -336,19 +343,24 @@ class TaskSet:
 
     def __init__(self, file: PipelineFile) -> None:
         self.ids: list[str] | None = None
+        self.checkouts: str | None = None
+        """A digest of the local checkouts that are taken as they stand."""
         if not Path(file.dataset).is_absolute() and datasets.hub_dataset(file.dataset):
             self.identity = self.content = digest([file.dataset, file.tasks.model_dump()])
             return
-        digests = {
-            record.instance_id: (digest(record.issue), digest(record.row))
-            for record in datasets.read(datasets.locate(file.dataset))
-        }
+        digests, local = {}, {}
+        for record in datasets.read(datasets.locate(file.dataset)):
+            digests[record.instance_id] = digest(record.issue), digest(record.row)
+            if record.repo_path:
+                local[record.instance_id] = record
         tasks = file.tasks
         subset = Subset(tasks.ids, tasks.exclude, tasks.filter, tasks.shuffle, tasks.slice)
         self.ids = subset.take(list(digests))
         self.identity = digest({name: digests[name][0] for name in self.ids})
         """The same on any machine, where `content` has its paths."""
         self.content = digest({name: digests[name][1] for name in self.ids})
+        if states := asyncio.run(checkout_states(local[n] for n in self.ids if n in local)):
+            self.checkouts = digest(states)
 
 
 def _generation_settings(config: Config) -> dict[str, Any]:

@@ -14,8 +14,9 @@ from pydantic import BaseModel, Field, ValidationError
 
 from crossfix.core.errors import InputError
 from crossfix.core.files import write_atomically
+from crossfix.repair.stored import differing
 from crossfix.research.pipeline.file import Stage
-from crossfix.research.pipeline.plan import Step, differing
+from crossfix.research.pipeline.plan import Step
 
 RECORD = "stage.json"
 _PACKAGES = (

@@ -13,7 +13,8 @@ from typing import Any, Literal
 
 from crossfix.core.errors import InfrastructureError
 from crossfix.core.text import some
-from crossfix.research.pipeline.plan import Job, Plan, Step, differing
+from crossfix.repair.stored import differing
+from crossfix.research.pipeline.plan import Job, Plan, Step
 from crossfix.research.pipeline.provenance import read_record
 
 SNAKEFILE = Path(__file__).parent / "Snakefile"

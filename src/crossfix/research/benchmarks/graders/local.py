@@ -33,6 +33,7 @@ from crossfix.workspace.changes import Changes, PatchError
 WHOLE_COMMAND = "test_command"
 """The one test that the format `exit_code` knows."""
 MAX_LOG_BYTES = 256 * 2**20
+_SANDBOX_LIMITS = {"include", "hide", "engine_options", "memory_mb", "processes", "file_mb"}
 _Verdicts = Iterator[tuple[str, bool]]
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _PYTEST_SUMMARY = re.compile(r"(PASSED|FAILED|ERROR) (.+)")
@@ -59,7 +60,11 @@ def check(record: TaskRecord) -> None:
 def surroundings(config: Config) -> str:
     """The settings on which a verdict depends."""
     sandbox = config.sandbox.model_dump(mode="json", include={"image", "env", "mounts", "activate"})
-    return json.dumps([sandbox, config.sandbox.network, config.project.setup], sort_keys=True)
+    values = [sandbox, config.sandbox.network, config.project.setup]
+    # Only where they are set, so that a new setting outdates no verdict.
+    others = {"sandbox": _SANDBOX_LIMITS, "project": {"build", "services"}}
+    chosen = config.model_dump(mode="json", include=others, exclude_defaults=True)
+    return json.dumps([*values, *filter(None, chosen.values())], sort_keys=True)
 
 
 @asynccontextmanager
