@@ -117,6 +117,13 @@ async def test_a_verdict_does_not_outlive_an_edit_of_the_checkout_or_a_new_limit
     assert counting.waiting == 1
 
 
+async def test_a_task_whose_name_leads_out_of_the_folder_is_refused(enter):
+    folder = enter({"a": GOLD})
+    folder.manifest_file.write_text(folder.manifest_file.read_text().replace('"a"', '"../a"'))
+    with pytest.raises(InputError, match="a task's name is a path"):
+        await graded(folder)
+
+
 async def test_patched_code_runs_in_the_sandbox_and_within_the_limit(enter, tmp_path):
     marker = tmp_path / "escaped"
     code = f"import os, time\nos.system('touch {marker}')\ntime.sleep(600)\n"

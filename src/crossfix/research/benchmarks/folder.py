@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
-from pydantic import BaseModel, Field, StringConstraints, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from crossfix.core.errors import InputError
 from crossfix.runs.folder import RunFolder, RunRecord, Status
@@ -26,7 +26,6 @@ Category = Literal[
     "missing_report",
 ]
 """Why Multi-SWE-bench's harness turned a patch down, under the paper's names."""
-FolderName = Annotated[str, StringConstraints(pattern=r"^[^./\x00][^/\x00]*$")]
 Stored = TypeVar("Stored", "Manifest", "Grades")
 
 
@@ -45,7 +44,7 @@ class Manifest(BaseModel):
     system: str = Field(description="`model_name_or_path` in the predictions.")
     settings: dict[str, Any] = Field({}, description="What every run in the folder must share.")
     environment: dict[str, Any] = Field({}, description="`sandbox` and `project`, for `grade`.")
-    tasks: dict[FolderName, TaskInfo] = Field(description="The whole selected set, of all shards.")
+    tasks: dict[str, TaskInfo] = Field(description="The whole selected set, of all shards.")
     seal: str = Field("", description="Shows who chose `environment`.")
     place: str = Field("", description="Shows who made this very folder.")
 

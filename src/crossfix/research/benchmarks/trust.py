@@ -81,8 +81,13 @@ def dataset_of_unsealed(folder: BenchmarkFolder, names: Sequence[str]) -> str | 
 
 
 def require_no_links(folder: BenchmarkFolder) -> None:
-    """Through a link, a read, a log or a deletion could land anywhere."""
-    if not folder.manifest_file.exists() or is_signed(_place(folder), folder.manifest().place):
+    """Through a link, or a task's name, a read, a log or a deletion could land anywhere."""
+    if not folder.manifest_file.exists():
+        return
+    manifest = folder.manifest()
+    if any("/" in name or name.startswith(".") for name in manifest.tasks):
+        raise InputError(f"{folder.manifest_file} is damaged: a task's name is a path")
+    if is_signed(_place(folder), manifest.place):
         return
     for pattern in ("*", "*/*", "grading/*/*", "grading/*/*/*"):
         for link in filter(Path.is_symlink, folder.path.glob(pattern)):
