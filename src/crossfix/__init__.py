@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from crossfix.core.errors import CrossfixError, InputError
     from crossfix.delivery import Delivery, DeliveryError
     from crossfix.delivery.forges import Issue
-    from crossfix.repair import Observer
+    from crossfix.repair import Observer, RunObserver
     from crossfix.selection import rank
 else:
 
@@ -29,6 +29,7 @@ _HOMES = {
     "DeliveryError": "delivery",
     "Issue": "delivery.forges",
     "Observer": "repair",
+    "RunObserver": "repair",
     "rank": "selection",
 }
 __all__ = [
@@ -39,6 +40,7 @@ __all__ = [
     "Issue",
     "Observer",
     "Run",
+    "RunObserver",
     "apply",
     "check",
     "fix",

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from crossfix.delivery.plan import DeliveryPlan
     from crossfix.repair.replay import Difference
     from crossfix.selection.sources import Source
+    from crossfix.workspace.checkout import Checkout
 
 StrPath = str | Path
 Settings = Config | Mapping[str, Any] | StrPath | list[Layer] | None
@@ -311,7 +312,9 @@ async def select(
     return Run(folder, record)
 
 
-async def check(candidate: StrPath | None = None, repo: StrPath = ".", **options: Any) -> Run:
+async def check(
+    candidate: "str | Source | None" = None, repo: StrPath = ".", **options: Any
+) -> Run:
     """`select` with one candidate, by default the uncommitted change. It takes the same options."""
     from crossfix.selection.sources import Worktree
 
@@ -450,14 +453,28 @@ async def _deliver(
     from crossfix.delivery.undo import ApplyJournal
 
     revises, top = chosen.run.read().revises, plan.checkout.top
-    if plan.apply and revises and (applied := ApplyJournal(top).last_run()) in revises.runs:
+    if not (plan.apply and revises):
+        return await deliver(plan, chosen, notify)
+    if (applied := ApplyJournal(top).last_run()) in revises.runs:
         try:
             await undo(applied, repo=top)
         except DeliveryError as error:
             problem = f"the earlier patch is applied, and must be taken back first, but {error}"
             raise DeliveryError(problem, chosen.run.path, Delivery()) from None
         notify(f"Took the earlier patch back; `crossfix apply {applied}` brings it again.")
+    elif applied != chosen.run.path and await _holds(plan.checkout, chosen.run.earlier.patch):
+        problem = (
+            "the working tree has the earlier patch, which this one replaces: take that out first, "
+            f"with `git apply -R {chosen.run.earlier.patch}`"
+        )
+        raise DeliveryError(problem, chosen.run.path, Delivery())
     return await deliver(plan, chosen, notify)
+
+
+async def _holds(checkout: "Checkout", patch: Path) -> bool:
+    """A patch that only removes lines can be reversed on the starting tree too."""
+    test = ("apply", "--check", "--numstat", str(patch))
+    return bool(await checkout.ask(*test, "-R")) and not await checkout.ask(*test)
 
 
 def _forget_wishes(run: Run) -> None:

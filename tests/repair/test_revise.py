@@ -80,3 +80,11 @@ def test_bad_input_gets_one_line(first, in_process):
         done = in_process("revise", *arguments)
         assert (done.returncode, done.stderr.count("\n")) == (2, 1)
         assert said in done.stderr
+
+
+def test_it_is_not_merged_with_an_earlier_patch_that_was_applied_by_hand(first, revise, repo):
+    git(repo, "apply", (earlier := first()) / "patch.diff")
+    done = revise(earlier, MOVE, options=("--apply",))
+    assert done.returncode == 1
+    assert "the working tree has the earlier patch" in done.stderr
+    assert (repo / "calc.sh").read_text() == FIXED

@@ -28,6 +28,8 @@ class StandIn:
     def __init__(self):
         self.seen, self.answers, self.requests = [], [], []
         self.title, self.body, self.comments = "mean([]) crashes", "It should be 0.", []
+        self.commits, self.review = {}, []
+        """Of the first pull request: its head and base; its comments, as (text, path, open)."""
         self.moved, self.private, self.fork, self.remote = {}, False, None, None
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), self._handler())
         self.url = f"http://127.0.0.1:{self._server.server_port}"
@@ -130,7 +132,21 @@ class GitHub(StandIn):
         if rest == "/issues/7/comments":
             comments = [{"user": {"login": "user"}, "body": text} for text in self.comments]
             return self.page(seen, comments, 30)
+        if seen.method == "GET" and re.match("/(pulls|issues)/1", rest):
+            return self.first_pull(seen, rest)
         return self.pulls(seen, rest) if rest.startswith("/pulls") else None
+
+    def first_pull(self, seen, rest):
+        if rest == "/pulls/1":
+            return 200, {end: {"sha": sha, "ref": "main"} for end, sha in self.commits.items()}, {}
+        place = {None: "/pulls/1/reviews"}
+        said = [
+            {"user": {"login": "user"}, "body": text}
+            | ({"path": path, "line": 1 if stands else None} if path else {"state": "COMMENTED"})
+            for text, path, stands in self.review
+            if rest == place.get(path, "/pulls/1/comments")
+        ]
+        return self.page(seen, said, 30)
 
     def pulls(self, seen, rest):
         if seen.method == "GET":
@@ -184,6 +200,16 @@ class GitLab(StandIn):
             return 200, issue | {"user_notes_count": len(self.comments)}, {}
         if rest == "/issues/7/notes":
             return self.notes(seen)
+        if (seen.method, rest) == ("GET", "/merge_requests/1"):
+            refs = {f"{end}_sha": sha for end, sha in self.commits.items()}
+            return 200, {"target_branch": "main", "diff_refs": refs}, {}
+        if rest == "/merge_requests/1/notes":
+            said = [
+                {"author": {"username": "user"}, "body": text, "resolved": not stands}
+                | {"position": path and {"new_path": path, "new_line": 1}}
+                for text, path, stands in self.review
+            ]
+            return self.page(seen, said, 20)
         return self.merges(seen, project, rest) if rest.startswith("/merge_requests") else None
 
     def notes(self, seen):

@@ -21,6 +21,7 @@ COMMANDS = {
     "view": "view:view",
     "runs": "runs:command",
     "select": "repair:select",
+    "mcp": "mcp:command",
     "trace": "trace:command",
     "serve": "serve:command",
     "doctor": "doctor:command",

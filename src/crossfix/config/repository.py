@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from itertools import takewhile
 from pathlib import Path
@@ -95,6 +96,7 @@ def _tool(script: str, path: Path) -> dict[str, object]:
 
 FILE_NAMES = ("crossfix.yaml", "crossfix.yml")
 NOTES_CHARACTERS = 32_000
+DESCRIPTION_CHARACTERS, WHOLE_SKILL_CHARACTERS, WHOLE_SKILLS_CHARACTERS = 1024, 1500, 6000
 # A name in a registry. Engines read other forms, such as `dir:/`, as paths on the host.
 _IMAGE = re.compile(
     r"(?!.*\.sif$)(?!(dir|oci|oci-archive|docker-archive|docker-daemon|containers-storage|sif|tarball):)"
@@ -126,8 +128,50 @@ def project_layers(repo: Path, trusted: Config) -> list[Layer]:
         _check_extra(layer, trusted)
     files = [path for folder in folders for path in _named(folder, *FILE_NAMES)]
     own = [_file_layer(locate(files[-1]), trusted)] if files else []
-    guides = [locate(path) for folder in folders for path in _named(folder, "agents.md")]
-    return [*extras, *own, *_notes_layers(guides, own)]
+    guides = [path for folder in folders for path in _guide(folder, locate)]
+    return [*extras, *_shared_skills(folders, repo, locate), *own, *_notes_layers(guides, own)]
+
+
+def _guide(folder: Path, locate: Callable[[Path], Path]) -> list[Path]:
+    if found := _named(folder, "agents.md"):
+        return [locate(found[0])]
+    return [path for path, _ in _readable(_named(folder, "claude.md"), locate)]
+
+
+def _readable(paths: list[Path], locate: Callable[[Path], Path]) -> Iterator[tuple[Path, str]]:
+    """Files that were written for other agents. One that breaks our rules is passed over."""
+    for path in filter(Path.is_file, paths):
+        with suppress(InputError):
+            yield (target := locate(path)), read_text(target)
+
+
+def _shared_skills(folders: list[Path], repo: Path, locate: Callable[[Path], Path]) -> list[Layer]:
+    """Those in the Agent Skills format. The model is told what each is for, and where it lies; the
+    short ones are shown whole, which saves it a turn."""
+    files = [
+        path for folder in folders for path in sorted(folder.glob(".agents/skills/*/SKILL.md"))
+    ]
+    layers, chars_left = [], WHOLE_SKILLS_CHARACTERS
+    for path, text in _readable(files[:MOST_FILES], locate):
+        if (name := path.parent.name) == "crossfix":  # It tells another agent how to call us.
+            continue
+        parts = _FRONT_MATTER.fullmatch(text)
+        header, body = (parts[1], parts[2].strip()) if parts else ("", text)
+        about = f"The project's skill `{name}`, in {os.path.relpath(path, repo)}: "
+        about += _description(header)[:DESCRIPTION_CHARACTERS]
+        fits = len(body) <= min(chars_left, WHOLE_SKILL_CHARACTERS)
+        chars_left -= len(body) * fits
+        skill = {"text": f"{about}\n{body if fits else 'Read that file if this applies.'}"}
+        layers.append(Layer(str(path), {"agent": {"skills": {f"agents/{name}": skill}}}))
+    return layers
+
+
+def _description(header: str) -> str:
+    """Other agents take one with a bare colon in it, which is not YAML."""
+    with suppress(yaml.YAMLError, RecursionError, KeyError, TypeError, AttributeError):
+        return " ".join(yaml.load(header, yaml.BaseLoader)["description"].split())
+    found = re.search(r"(?m)^description:(.*)", header)
+    return found[1].strip() if found else ""
 
 
 def _named(folder: Path, *names: str) -> list[Path]:
@@ -204,7 +248,7 @@ def _check_extra(layer: Layer, trusted: Config) -> None:
 
 
 def _notes_layers(guides: list[Path], own: list[Layer]) -> list[Layer]:
-    """AGENTS.md, from the top of the checkout down, and then the notes in crossfix.yaml."""
+    """AGENTS.md or CLAUDE.md, from the checkout's top down, then the notes in crossfix.yaml."""
     notes = [layer.values.get("project", {}).get("notes") or "" for layer in own]
     if not guides or not all(isinstance(text, str) for text in notes):
         return []

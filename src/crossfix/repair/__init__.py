@@ -2,5 +2,6 @@
 
 from crossfix.agent import Observer
 from crossfix.repair.commands import fix, resume, revise, select
+from crossfix.repair.driver import RunObserver
 
-__all__ = ["Observer", "fix", "resume", "revise", "select"]
+__all__ = ["Observer", "RunObserver", "fix", "resume", "revise", "select"]

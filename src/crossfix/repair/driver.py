@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from crossfix import selection
 from crossfix.agent import Actor, Observer, RunContext, State, run_agent
@@ -28,10 +29,35 @@ from crossfix.runs.folder import (
     candidate_name,
 )
 from crossfix.runs.seal import seal
-from crossfix.testing import Candidate, Examiner, Suite, load_candidate
+from crossfix.testing import Candidate, Examiner, Execution, Suite, Test, load_candidate
 from crossfix.testing.candidate import CaseJudge, with_scripts
 from crossfix.workspace import Workspace, open_workspace
+from crossfix.workspace.changes import Changes
 from crossfix.workspace.share import read_share
+
+
+class RunObserver(Observer):
+    """An observer that also hears of each test as it runs, on any tree."""
+
+    def test_started(self, test: str) -> None:
+        """`test` names it for a person."""
+
+    def test_ended(self, test: str) -> None:
+        """With no outcome: many runs are meant to fail, on the starting tree or on spoiled code."""
+
+
+class _WatchedJudge(CaseJudge):
+    def __init__(self, workspace: Workspace, observer: Observer) -> None:
+        super().__init__(workspace)
+        self._observer = observer if isinstance(observer, RunObserver) else RunObserver()
+
+    async def _execute(self, test: Test, fix: Changes, log: Path) -> Execution:
+        name = f"{test.label} on {'a patch' if fix else 'the starting tree'}"
+        self._observer.test_started(name)
+        try:
+            return await super()._execute(test, fix, log)
+        finally:
+            self._observer.test_ended(name)
 
 
 @dataclass
@@ -93,7 +119,7 @@ class Driver:
             self.record.head = workspace.start.head
             self.record.versions["sandbox"] = workspace.backend.name
             stack.callback(asyncio.create_task(self._seal_when_ready(workspace)).cancel)
-            examiner = Examiner(CaseJudge(workspace))
+            examiner = Examiner(_WatchedJudge(workspace, self.observer))
             failures = await stack.enter_async_context(
                 preflight(examiner, notify, sample=self.record.job == "fix")
             )

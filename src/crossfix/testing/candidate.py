@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from crossfix.core.concurrency import gather
 from crossfix.core.errors import InputError
 from crossfix.runs.folder import CandidateFolder
-from crossfix.runs.matrix import PROJECT
+from crossfix.runs.matrix import OWN_TESTS, PROJECT
 from crossfix.testing.examiner import Examiner
 from crossfix.testing.judge import Execution, Judge
 from crossfix.testing.project import Batch
@@ -104,7 +104,8 @@ async def _scripts(
     before, after = await gather(judge.run(test, tree) for tree in ({}, fix))
     broken = set[str]()
     if unchanged and (after.outcome != "pass" or _cases(after, "fail")):
-        was = await judge.run(command_test(PROJECT, "regression", unchanged), {})
+        old = replace(command_test(PROJECT, "regression", unchanged), name=OWN_TESTS)
+        was = await judge.run(old, {})
         broken = _cases(was, "fail") & _cases(after, "fail")
         if was.outcome != "pass" and not before.cases and not after.cases:
             return {}

@@ -38,6 +38,7 @@ TITLE_CHARS, ISSUE_CHARS = 140, 100_000
 BENCHMARK_CHARS = 128_000_000
 """Characters of turns, files and logs, before packing. The tasks have equal shares."""
 FEW_TASKS, MOST_WORKERS = 8, 8
+PAGE = "view.html"
 SCRIPTS = ("entries.js", "run.js", "tasks.js")
 
 
@@ -77,6 +78,7 @@ def describe(run: RunFolder, max_chars: int, graded: TaskResult | None = None) -
         "last_event": _moment(last_time),
         "seconds": last_time - record.started if unfinished else record.seconds,
         "folder": as_typed(run.path),
+        "earlier_runs": [_link(path) for path in record.revises.runs] if record.revises else [],
         "recorded": run.replies.exists(),
         "graded": graded,
         "selection": selection,
@@ -123,6 +125,13 @@ def _costs(authors: list[Author]) -> dict[str, Cost]:
         for phase, cost in author.costs.items():
             costs[phase] += cost
     return dict(costs)
+
+
+def _link(run: Path) -> dict[str, str]:
+    """A run has a page once it has been viewed."""
+    page = run.absolute() / PAGE
+    address = page.as_uri() if os.path.exists(page) else ""  # noqa: PTH110
+    return {"name": run.name, "folder": as_typed(run), "page": address}
 
 
 def _moment(seconds: float) -> str:

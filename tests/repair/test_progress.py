@@ -1,0 +1,47 @@
+"""What a person sees while a run works."""
+
+import io
+import re
+
+from rich.console import Console
+
+import crossfix
+from crossfix.cli import progress
+from tests.example import ISSUE, repair
+from tests.scripted import Say
+
+
+def test_a_pipe_is_told_of_a_slow_command_and_a_slow_test(in_process, repo, server, monkeypatch):
+    monkeypatch.setattr(progress, "QUIET_SECONDS", 0.05)
+    server.restart({1: repair(reproduce=["sleep 0.5"])})
+    options = "--base-url", server.url, "-k", 1, "--test", "sleep 0.3"
+    said = in_process("fix", ISSUE, "--repo", repo, *options).stderr
+    assert re.search(r"\[\d\d:\d\d, .* tokens/s.*\] 01 in reproduce, turn 1, running", said)
+    assert "testing your test `sleep 0.3` on the starting tree" in said
+
+
+async def test_a_terminal_shows_the_last_thought_and_command_as_text(repo, server):
+    console, screens = Console(file=io.StringIO(), width=80, height=24), []
+
+    class Recorded(progress.LiveProgress):
+        def test_started(self, test):
+            super().test_started(test)
+            self.look()
+
+        def event(self, *arguments):
+            super().event(*arguments)
+            self.look()
+
+        def look(self):
+            with console.capture() as screen:
+                console.print(self)
+            screens.append(screen.get())
+
+    reply = Say("First this.\nThe [bold]sign\x07 is wrong.\n```bash\ncat calc.sh\n```")
+    server.restart({1: repair(reproduce=[reply])})
+    config = {"action_format": "markdown_bash"}
+    await crossfix.fix(
+        ISSUE, repo, base_url=server.url, k=1, config=config, observer=Recorded(console)
+    )
+    assert any("The [bold]sign\\x07 is wrong.\n    $ cat calc.sh\n" in each for each in screens)
+    assert any("testing 01/bug/add.sh on a patch" in each for each in screens)
