@@ -89,6 +89,12 @@ async def test_what_a_build_made_of_a_withheld_file_is_withheld(workspace, tmp_p
         "build/deploy": PRIVATE_KEY,
         "dist/.env": "A=other-value",
         "dist/bundle.js": f'fetch("/a?k={SECRET}")',
+        "dist/config.js": 'const apiKey="other4value"',
+        "build/deploy.sh": "curl -u me:other-value x",
+        "build/CMakeCache.txt": "WIFI_PASSWORD:STRING=other4value",
+        "build/template.yaml": "Pw: other4value",
+        "build/deploy.pem": "other-value",
+        "secrets.lock": "other-value",
         "dist/clean.js": "1",
         "site_settings.py": "# Auto-generated\nSECRET_KEY = 'other-value-1'",
     }
@@ -171,6 +177,9 @@ async def test_untracked_work_gets_in_but_not_its_credentials(workspace, repo):
         "prod.yml": f"password: {SECRET}\n",
         "web/.npmrc": f"//registry.example/:_authToken={SECRET}",
         ".env~": SECRET,
+        ".vault_pass": SECRET,
+        "cookies.txt": SECRET,
+        "me_accessKeys.csv": f"Access key ID,Secret access key\nAKIA{'A' * 16},{SECRET}",
     }
     write(repo, work | private)
     clone = make_repo(repo / "clone", {"a": "", ".gitignore": "mine\n"})

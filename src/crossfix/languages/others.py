@@ -77,8 +77,8 @@ _MISE = Artifacts(
     env={"MISE_TRUSTED_CONFIG_PATHS": "{repo}"},
 )
 _ANY_LANGUAGE = Artifacts(
-    dependencies="third_party third-party 3rdparty deps",
-    outputs="build _build dist generated _generated __generated__ gen",
+    dependencies="third_party third-party 3rdparty deps Pods@Podfile",
+    outputs="build _build dist generated _generated __generated__ gen .dart_tool",
     generated="*.lock *.mo *.gen.* *.generated.* .tool-versions",
     variables="""USER LOGNAME LANG LANGUAGE TZ LC_ALL LC_COLLATE LC_CTYPE LC_MESSAGES LC_MONETARY
         LC_NUMERIC LC_TIME PATH XDG_CACHE_HOME XDG_DATA_HOME XDG_CONFIG_HOME ASDF_DIR ASDF_DATA_DIR

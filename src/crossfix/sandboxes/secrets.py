@@ -20,17 +20,21 @@ SECRET_FOLDER = re.compile(
 ENV_FILE = re.compile(r"\.env(rc)?([._~-](?!example|sample|template|dist).*)?|.+\.env|\.dev\.vars")
 SECRET_FILE = re.compile(
     rf"""{ENV_FILE.pattern} | [._]netrc | \.(pypirc|pgpass|git-credentials|htpasswd|mcp\.json)
-    | \.(vault-)?token | \.?(secrets?|credentials) | \.condarc | pip\.(conf|ini)
+    | \.?(vault-)?token | \.?vault[._-]?pass(word)?(\.txt)? | cookies\.txt
+    | \.?(secrets?|credentials) | \.condarc | pip\.(conf|ini)
     | id_(rsa|dsa|ecdsa|ed25519) | master\.key | auth\.json | kubeconfig
     | .*\.(p12|pfx|jks|keystore|tfvars|tfstate(\.backup)?)
     | (.*[._-])?(secrets?|credentials?|service[_-]?account(key)?|api[_-]?keys?|token)([._-].*)?
-      \.(json|ya?ml|toml|ini|cfg|conf|txt|properties)""",
+      \.(json|ya?ml|toml|ini|cfg|conf|txt|properties|lock)""",
     re.VERBOSE | re.IGNORECASE,
 )
 SETTINGS_FILE = re.compile(
-    r"\..*|.*\.(json|ya?ml|toml|ini|cfg|conf|config|properties|xml|pem|key|bak)|.*~", re.IGNORECASE
+    r"\..*|.*\.(json|ya?ml|toml|ini|cfg|conf|config|properties|xml|pem|key|bak|csv|txt)|.*~",
+    re.IGNORECASE,
 )
-SETTINGS_CODE = re.compile(r"(?i)secret|cred|passw|token|key|local|private|env|settings|config")
+SETTINGS_CODE = re.compile(
+    r"(?i)secret|cred|passw|token|key|local|private|env|settings|config|options"
+)
 
 _NAME = rb"(?:key|token|secret|passw(?:or)?d|pwd|credentials?|auth)"
 URL_LOGIN = re.compile(rb"(?<=://)(?!git@)[^/\s\"']{1,999}@")
@@ -39,8 +43,10 @@ _SURE = re.compile(
     rb"|\b(gh[pous]_|github_pat_|glpat-|xox[abp]-|sk_live_|sk-ant-|sk-proj-|AKIA)[\w-]{16}"
     rb"|://[^/\s:@\"']{0,200}:[^/\s@$<{\"']{1,999}@(?!localhost|127\.|[\w.]*example\.)[\w-]+\.\w"
     rb"|export \w{0,40}(KEY|TOKEN|SECRET|PASSWORD)=[\"']?\w[\w+/-]{5}"
-    rb"|(?i:(?:(?:api|secret|private|access)[_-]?key|token|secret|passw(?:or)?d)[\"']?"
-    rb"(?:\s?[:=]\s?[\"']|=|: ))(?=[\w+/=.-]{0,99}\d)(?=[\w+/=.-]{0,99}[A-Za-z])[\w+/=-]{8}"
+    rb"|\s(-u|--user) [\"']?\w+:[\w+/-]{6}"
+    rb"|(?i:(?:(?:api|secret|private|access|signing|encryption)[_-]?key|token|secret|_pass"
+    rb"|\bpwd?|passw(?:or)?d)[\"']?(?:\s?(?::|=>?)\s?[\"']|(?::\w+)?=|: ))"
+    rb"(?=[\w+/=.-]{0,99}\d)(?=[\w+/=.-]{0,99}[A-Za-z])[\w+/=-]{8}"
 )
 _LIKELY = re.compile(
     rb"(?i:" + _NAME + rb"\w{0,40})[\"']?(?:\s*[:=]\s*[\"'][^\s\"'$]{4}|:\s+[\w+/=-]{6,}\s*$)"
@@ -64,6 +70,14 @@ def read_head(path: Path, max_bytes: int = MAX_READ_BYTES) -> bytes:
 def holds_secret(data: bytes, *, suspect: bool = False) -> bool:
     """In a file that is `suspect` by its name or place, a weaker sign is enough."""
     return bool(_SURE.search(data) or (suspect and _LIKELY.search(data)))
+
+
+def is_key_file(path: Path) -> bool:
+    """Whatever is in a file of keys is private, unless it says otherwise."""
+    if path.suffix.lower() not in (".pem", ".key"):
+        return False
+    data = read_head(path)
+    return b"PRIVATE" in data or not re.search(rb"-----BEGIN |^ssh-", data)
 
 
 def secret_values(data: bytes) -> set[bytes]:

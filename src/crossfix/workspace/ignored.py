@@ -23,8 +23,10 @@ from crossfix.sandboxes.secrets import (
     SECRET_FOLDER,
     SETTINGS_CODE,
     SETTINGS_FILE,
+    URL_LOGIN,
     clone_stand_ins,
     holds_secret,
+    is_key_file,
     read_head,
     safe_settings,
     secret_values,
@@ -41,6 +43,7 @@ EXECUTABLE_FORMATS = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
 GENERATED_HEADER = re.compile(
     rb"@generated|auto(matically)?[- ]?generated|generated automatically"
     rb"|generated.{0,200}(do not|don't) (edit|modify|change)|do not edit.{0,200}generated"
+    rb"|generated.{0,200}changes.{0,40}will be (lost|overwritten)"
     rb"|(generated|made) (by|from) .{0,40}(cython|bison|flex|libtool|configure|antlr|swig|peg)",
     re.IGNORECASE | re.DOTALL,
 )
@@ -87,7 +90,8 @@ def is_private_work(top: Path, path: str) -> bool:
     data = read_head(top / path) if SETTINGS_FILE.fullmatch(name) or "." not in name else b""
     if TEST_DATA.search(path):
         return b"PRIVATE KEY-----" in data
-    return holds_secret(data, suspect=safe_settings(top / path) is not None)
+    suspect = safe_settings(top / path) is not None
+    return is_key_file(top / path) or holds_secret(data, suspect=suspect)
 
 
 def listed(path: str, globs: Sequence[str]) -> bool | None:
@@ -297,13 +301,14 @@ class Admission:
         if suspect and not is_code:
             return True
         # Bundled libraries and manuals quote example keys, so only known ones count there.
-        if (
-            place == "output"
-            and is_code
-            and not (suspect or (new_stem and SETTINGS_CODE.search(name)))
-        ):
+        by_hand = SETTINGS_CODE.search(name) or name.endswith("sh")
+        if place == "output" and is_code and not (suspect or by_hand):
             return False
-        return holds_secret(data[:MAX_SCREENED_BYTES], suspect=suspect)
+        if not holds_secret(data[:MAX_SCREENED_BYTES], suspect=suspect):
+            return is_key_file(self._top / path)
+        # What its tracked source spells out is no secret from the sandbox.
+        sources = (other for other in self._tracked.files if _stem(other) == _stem(name))
+        return not (is_code and any(holds_secret(read_head(self._top / each)) for each in sources))
 
     def _take_dependencies(self, root: str) -> None:
         masks = self._relative(stand_ins(self._top / root))
@@ -349,6 +354,8 @@ class Admission:
                     or (folder == root and holds_secret(read_head(Path(entry))))
                 ):
                     masks.setdefault(path, b"")
+                elif name == "direct_url.json" and holds_secret(read_head(Path(entry))):
+                    masks[path] = URL_LOGIN.sub(b"", read_head(Path(entry)))
                 yield path, entry
                 continue
             if name == ".git":
