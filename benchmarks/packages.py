@@ -1,6 +1,6 @@
 """Whether `verified` holds on real packages in six ecosystems, with no model and no settings.
 
-python -m benchmarks.packages FOLDER [NAME_REGEX]
+python -m benchmarks.packages FOLDER [NAME_REGEX [OPTION_OF_SELECT...]]
 
 Each package has a bug, and two patches with the same bug test. The right one must be `verified`.
 The wrong one breaks another test of the package, and must be blamed for it. A seeded bug is
@@ -221,13 +221,14 @@ def seeded(repo, seed):
         write(repo, {path: old for path, old, _ in files})
 
 
-def select(repo, package, name, scratch):
+def select(repo, package, name, scratch, options):
     """Prints crossfix's summary. Returns the status, the cases run, those blamed, and seconds."""
     patch = diff(repo, getattr(package, name) + package.tests)
     write(scratch / name, {"patch.diff": patch, "share/tests/bug/bug.sh": f"{package.command}\n"})
     run = RunFolder(scratch / f"{name}-run")
     argv = [sys.executable, "-m", "crossfix", "select", scratch / name, "--out", run.path]
     argv += [f"--set={key}={json.dumps(value)}" for key, value in package.settings.items()]
+    argv += options
     env = os.environ | {"XDG_STATE_HOME": str(scratch)}
     if (repo / ".venv").is_dir():
         env |= {"VIRTUAL_ENV": f"{repo}/.venv", "PATH": f"{repo}/.venv/bin:{env['PATH']}"}
@@ -240,14 +241,16 @@ def select(repo, package, name, scratch):
     return run.read().status, coverage.cases if coverage else 0, blamed, seconds
 
 
-def main(folder, pattern="."):
+def main(folder, pattern=".", *options):
     runs, rows, misses = Path(tempfile.mkdtemp(prefix="packages-")), [], 0
     for title, package in PACKAGES.items():
         repo = Path(folder, title).resolve()
         for name in ("right", "wrong"):
             if re.search(pattern, f"{title} {name}"):
                 with seeded(repo, package.seed):
-                    status, cases, blamed, seconds = select(repo, package, name, runs / title)
+                    status, cases, blamed, seconds = select(
+                        repo, package, name, runs / title, options
+                    )
                 caught = status != "verified" and any(package.breaks in case for case in blamed)
                 met = status == "verified" if name == "right" else caught
                 misses += not met

@@ -74,9 +74,9 @@ class Project:
         return Ran(result.exit_code, output, cases | read_cases(output))
 
     async def test(self, *files, changes={}):
-        """With the one runner that is found."""
+        """With the one runner that is found, set up twice as in a real run."""
         (runner,) = self.runners
-        return await self.run(runner.command(files or runner.files), changes)
+        return await self.script(runner.command(files or runner.files), changes)
 
     async def script(self, command, changes={}):
         """As a user's or a model's test is run."""

@@ -10,11 +10,13 @@ from crossfix.languages.base import Case, CaseOutcome, Probe, Runner, SourceTree
 
 OUTCOMES: dict[str, CaseOutcome] = {"pass": "pass", "skip": "skip", "fail": "fail"}
 SET_UP = r"""
+[[ ${CROSSFIX_CASES-} == "$JUNIT_DIR/cases.txt" ]] ||
+    export CROSSFIX_REPORTERS=$(mktemp -d "${TMPDIR:-/tmp}/crossfix-reporters.XXXXXX")
 export CROSSFIX_CASES=$JUNIT_DIR/cases.txt CROSSFIX_START=$(pwd -P)
-export CROSSFIX_REPORTERS=$(mktemp -d "${TMPDIR:-/tmp}/crossfix-reporters.XXXXXX")
 """
 """A reporter appends `crossfix-case OUTCOME NAME` to $CROSSFIX_CASES. It hides that variable from
-the tests, so that a runner which a test starts reports nothing."""
+the tests, so that a runner which a test starts reports nothing. A second set-up keeps the folder,
+or two copies of a reporter would be loaded."""
 _EACH_ALONE = r"""
 crossfix_reported() { cat "$CROSSFIX_CASES" 2>/dev/null | wc -c; }
 crossfix_each() {
