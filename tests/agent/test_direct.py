@@ -142,6 +142,13 @@ async def test_replies_without_code_end_them_and_the_loops_ending_stands(fix, se
     assert [call.phase for call in server.calls].count("direct") == 3
 
 
+async def test_a_revision_keeps_the_earlier_patch_and_gets_the_loop(fix, server, small, crossfix):
+    run = await fix({"*": {"direct": [RIGHT]}}, tests=FAILING)
+    server.restart({"*": {"fix": ['echo "# Sums." >> calc.sh; phase done said']}})
+    crossfix("revise", run.path, "Add a comment", "-k", 1, "--base-url", server.url)
+    assert {call.phase for call in server.calls} == {"fix"}
+
+
 @pytest.mark.parametrize(
     ("preset", "settings"), [("paper", {}), ("default", {"agent.direct.when": "never"})]
 )

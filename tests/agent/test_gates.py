@@ -85,7 +85,7 @@ async def test_a_valid_test_still_counts_after_the_last_gate(fix, dodge):
     tests = f"{BUG_TEST}; {WIDER_BUG_TEST.replace('add.sh', 'wide.sh')}"
     run = await fix({"*": repair(RIGHT, tests, close=[f"git checkout -q .; {NARROW}; {dodge}"])})
     assert "+add() { echo $(($1 + $2)); }" in run.patch.read_text()
-    assert (run.read().status, "retired" in run.report.read_text()) == ("verified", False)
+    assert (run.read().status, "wide.sh: why" in run.report.read_text()) == ("verified", False)
     assert "01/bug/wide.sh runs" in run.report.read_text()
 
 

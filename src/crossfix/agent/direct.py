@@ -86,7 +86,7 @@ class DirectAttempts:
         """Whether they come first, and have now begun."""
         when, small = self._config.when, self._calls.traits.small
         first = when == "first" or (when == "auto" and small)
-        return self._allowed and first and await self._open()
+        return self._allowed and first and not self._sandbox.has_patch and await self._open()
 
     async def take_over(self, stop: Stop) -> bool:
         """Whether the loop ended with nothing, and they follow it."""

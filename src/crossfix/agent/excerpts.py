@@ -5,7 +5,7 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from posixpath import basename, relpath
+from posixpath import basename, dirname, relpath
 
 from crossfix.core.events import Place
 from crossfix.core.git import git
@@ -22,6 +22,7 @@ STATES_A_FAILURE = re.compile(
 PYTEST_WARNINGS = re.compile(r"(?m)^=+ warnings summary =+\n(?:(?!=).*\n)*")
 LINE_CHARS, _GIST_LINES = 240, 8
 
+_SAYS_LITTLE = re.compile(r"^\s*(@|def )|^FAILED \S+::|Use -v+ to get")
 _MENTION = re.compile(
     r"(?<![\w./@-])([\w./@-]{1,300}\.\w{1,5})\b(?:(?::|\", line |: line |\()(\d{1,7}))?"
 )
@@ -54,6 +55,7 @@ def gist(log: str, max_chars: int) -> str:
         return log
     lines = dict.fromkeys(line[:LINE_CHARS].rstrip() for line in log.splitlines())
     said = [line for line in lines if line.startswith("> ") or STATES_A_FAILURE.search(line)]
+    said = [line for line in said if not _SAYS_LITTLE.search(line)] or said
     if text := "\n".join(said[:_GIST_LINES]):
         return text if len(text) <= max_chars else text[:max_chars].rpartition("\n")[0]
     return log[-max_chars:].partition("\n")[2] or log[-max_chars:]
@@ -101,6 +103,7 @@ class _Clues:
             else:
                 self._files[path] = 1.0
                 self._lines[path].add(line - 1)
+        self._test_folders = {dirname(path) for path in tests if "test" in basename(dirname(path))}
         in_tests = "\n".join(tree.text(path)[:_READ_CHARS] for path in list(tests)[:3])
         self._names: dict[str, float] = {}
         for weight, names in (
@@ -164,7 +167,8 @@ class _Clues:
                 weights[path] += self._names.get(name, 0) / len(paths)
         few = len(weights) <= _MOST_FILES
         likely = sorted((p for p in weights if weights[p] or few), key=lambda p: -weights[p])
-        code = [path for path in likely if language_of(path)][: 4 * _MOST_FILES]
+        code = [p for p in likely if language_of(p) and dirname(p) not in self._test_folders]
+        del code[4 * _MOST_FILES :]
         return [path for path in code if not is_test_path(path, self._tree)][:_MOST_FILES]
 
     def _mentions(self, text: str) -> Iterator[tuple[str, int]]:

@@ -129,7 +129,7 @@ class Handover:
 
     async def _code(self) -> str:
         context, max_chars = self._context, min(self._agent.code_chars, self.max_chars // 2)
-        if not (max_chars and self._journal.actor.makes_patch):
+        if not (max_chars and self._journal.actor.makes_patch) or self._sandbox.has_patch:
             return ""
         tried = [await baseline(context.judge, test) for test in context.examiner.user_tests]
         places = await pointed_at(context.judge, [each for each in tried if each.failed])

@@ -8,7 +8,7 @@ from crossfix.agent.state import State
 from crossfix.config.agent import Limits
 from crossfix.core.errors import InputError
 from crossfix.core.events import Ending
-from crossfix.core.messages import Role
+from crossfix.core.messages import REFEREE_NUMBER, Role
 from crossfix.models.base import Caller
 
 WARN_AT_REPEATS, WARN_AT_FAILURES, REMIND_EVERY, LAST_TURNS = 2, 4, 40, 10
@@ -42,7 +42,8 @@ def require_prices(context: RunContext, actor: Actor) -> None:
 def enforce(actor: Actor, state: State, seconds: float) -> None:
     limits, usage = actor.config.limits, state.usage
     # A run waits for its referee, and loses little without it.
-    idle = limits.idle_turns and (limits.idle_turns if actor.makes_patch else REFEREE_IDLE_TURNS)
+    is_referee = actor.number == REFEREE_NUMBER
+    idle = limits.idle_turns and (REFEREE_IDLE_TURNS if is_referee else limits.idle_turns)
     idle_ending: Ending = "format_errors" if state.format_errors else "repeats"
     uncached = usage.prompt_tokens - usage.cached_tokens
     budgets: list[tuple[Ending, float, float | None, str]] = [

@@ -79,6 +79,11 @@ class CandidateSandbox:
             self._session = await self._stack.enter_async_context(session)
         return self._session
 
+    @property
+    def has_patch(self) -> bool:
+        """As last saved. A candidate that revises another begins with one."""
+        return self._folder.patch.exists() and self._folder.patch.stat().st_size > 0
+
     def make_share(self) -> None:
         if not self._folder.share.exists():
             for kind in KINDS:
