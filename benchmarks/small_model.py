@@ -12,7 +12,6 @@ quiet machine: the limit is by the clock.
 import argparse
 import asyncio
 import json
-import shlex
 import shutil
 import sys
 import tempfile
@@ -131,9 +130,8 @@ async def main(options):
             )
     ours, once = (sum(row[system] for row in rows) for system in ("crossfix", "one shot"))
     print(
-        f"Of {len(rows)}: crossfix {ours}, one shot {once}. Target: {TARGET:.0%}, and twice one shot."
+        f"Of {len(rows)}: crossfix {ours}, one shot {once}. Target: {TARGET:.0%}, and twice that."
     )
-    print(f"python -m benchmarks.small_model {shlex.join(sys.argv[1:])}")
     return ours < max(TARGET * len(rows), 2 * once)
 
 

@@ -10,6 +10,7 @@ from crossfix.actions import get_format
 from crossfix.core.errors import ServerError
 from crossfix.core.messages import Message
 from crossfix.models import http
+from crossfix.models.base import Sampling
 from tests.models.mock import Mock, delta, error, in_turn, prompt, says, sse, stream
 
 QWEN = "Qwen/Qwen3.5-27B"
@@ -42,6 +43,15 @@ def looping(field):
 
 def kept_alive(filler):
     return Endless(itertools.chain([sse(delta(content="a"))], itertools.repeat(filler)), 0.01)
+
+
+async def test_a_stream_is_closed_once_it_has_said_enough():
+    words = ["```\n", "old", "\n``", "`\n", "Now:\n```\n", "new", "\n``", "`\n"]
+    pieces = itertools.chain(words, (f"and {n} " for n in itertools.count()))
+    mock = Mock(in_turn(Endless(sse(delta(content=piece)) for piece in pieces).response()))
+    sampling = Sampling(500, is_enough=lambda text: "new" in text)
+    reply = await mock.ask(prompt(sampling=sampling))
+    assert (reply.finish, reply.message.content) == ("complete", "".join(words))
 
 
 @pytest.mark.parametrize("field", ["content", "reasoning"])
