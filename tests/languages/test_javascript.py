@@ -52,6 +52,18 @@ async def test_a_runner_as_the_projects_script_calls_it(name, tmp_path):
     assert (script.code, outcomes["adds"], outcomes["fails"]) == (1, "pass", "fail"), script.output
 
 
+async def test_mocha_runs_only_what_it_is_given_whatever_its_settings_list(tmp_path):
+    files = {
+        "package.json": '{"scripts": {"test": "SWITCH=on mocha"}}',
+        ".mocharc.yml": "spec: test/*.js",
+        "test/a.test.js": CASES,
+        "test/b.test.js": CASES,
+    }
+    async with project(tmp_path, files, **TOOLCHAIN) as it:
+        ran = await it.test("test/b.test.js")
+    assert ran.cases == cases_of("test/b.test.js"), ran.output
+
+
 async def test_a_script_that_calls_node(tmp_path):
     files = {"a.test.js": 'const { describe, it } = require("node:test");' + CASES}
     async with project(tmp_path, files) as it:

@@ -285,10 +285,23 @@ class _Packages:
         bins = (scripts.relative(each, folder) for each in parents(join(folder, "_")))
         path = "".join(f"$PWD/{each}/node_modules/.bin:" for each in bins)
         run = " ".join([program, *self._options(folder, words[at + 1 :]), _FLAGS[tool]])
+        if tool == "mocha":
+            run += "".join(f" --ignore={shlex.quote(p)}" for p in self._unasked(folder, paths))
         return (
             f'export CI=true PATH="{path}$PATH" {" ".join(variables)}\nexport {_PRELOADING}\n'
             + scripts.alone_if_need_be(run, (f"./{path}" for path in paths))
         )
+
+    def _unasked(self, folder: str, paths: list[str]) -> list[str]:
+        """Mocha adds the `spec` of its settings to the files that it is given."""
+        tree, above = self.tree, list(parents(join(folder, "_")))
+        names = (join(f, name) for f in above for name in tree.listing.children.get(f, ()))
+        settings = [tree.text(name) for name in names if "/.mocharc." in f"/{name}"]
+        settings.append(json.dumps(self.manifest(folder).get("mocha")))
+        if not re.search(r"""\bspec["']?\s*:""", "".join(settings)):
+            return []
+        own = (p for p in tree.listing.files_at(folder) if self.choice(p) == ("mocha", folder))
+        return sorted({scripts.relative(path, folder) for path in own} - {*paths})
 
     def _options(self, folder: str, words: list[str]) -> Iterator[str]:
         """All but those that choose files, or that `_FLAGS` decides."""
