@@ -60,7 +60,8 @@ def test_a_test_goes_only_with_a_reason(first, revise):
 
 def test_a_patch_that_fails_the_earlier_tests_is_sent_back(first, revise, server):
     wrong = put("calc.sh", FILES["calc.sh"] + "# Later.\n")
-    assert revise(first(), f"{wrong}\n{DONE}", MOVE).returncode == 0
+    as_if_small = "--set", "agent.direct.when=first"
+    assert revise(first(), f"{wrong}\n{DONE}", MOVE, options=as_if_small).returncode == 0
     assert "bug/add.sh fails with your patch" in server.calls[1].last
 
 

@@ -45,7 +45,7 @@ def _why_none(record: RunRecord, selection: Selection | None) -> Iterator[str]:
 
 
 def _since(run: RunFolder, winner: CandidateFolder, revision: Revision) -> Iterator[str]:
-    yield f"It revises the run {revision.runs[-1].name}, and replaces its patch."
+    yield f"It revises the patch of {revision.runs[-1].name}, and replaces it."
     then, now = read_share(run.earlier.share), read_share(winner.share)
     scripts = [path for path in then if SCRIPT.fullmatch(path) and path in now]
     if edited := [path.removeprefix("tests/") for path in scripts if now[path] != then[path]]:

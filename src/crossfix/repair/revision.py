@@ -85,8 +85,10 @@ class Reviser:
             "earlier_tests": [test.own_name for test in suite.tests],
             "earlier_findings": [*revision.findings, *doubts],
         }
-        settings = {"start": PHASE, "phases": {PHASE: phase}, "limits": limits}
-        config = agent.model_copy(update=settings)
+        # A direct attempt begins at the starting tree, and any patch that passes would end it.
+        direct = agent.direct.model_copy(update={"when": "never"})
+        settings = {"start": PHASE, "phases": {PHASE: phase}, "limits": limits, "direct": direct}
+        config = agent.model_copy(update=settings | {"code_chars": 0})  # It would be the old code.
         return replace(actor, config=config, variables={**actor.variables, **told})
 
     def restore_tests(self, folder: CandidateFolder) -> None:
