@@ -65,6 +65,20 @@ async def test_a_fix_to_the_makefile_builds_without_its_tests(attempt):
     assert ("-lm" in run.patch.read_text(), "./app 9" in run.patch.read_text()) == (True, False)
 
 
+@needs.program("make", "cc")
+async def test_a_fix_to_a_macro(attempt):
+    files = {
+        "Makefile": "app: app.c half.h\n\tcc -o app app.c\n\ntest: app\n\t[ `./app` = 2 ]\n",
+        "half.h": "#define HALF(n) n / 2\n",
+        "app.c": '#include <stdio.h>\n#include "half.h"\nint main(int n, char **a) {\n  printf("%d", n > 1 ? HALF(2 + 4) : HALF(4));\n}\n',
+        ".gitignore": "app\n",
+    }
+    edit = put("half.h", "#define HALF(n) ((n) / 2)\n")
+    assert not missing(
+        await attempt(repair(None, 'make app; [ "$(./app x)" = 3 ]', None, edit), files)
+    )
+
+
 @needs.program("npm")
 async def test_each_tree_is_built_before_it_is_tested(fix, tmp_path):
     source = "exports.half = n => {\n  return n >> 1\n}\n"

@@ -1,6 +1,6 @@
 """`matrix.json`: what each test did on the starting tree and on each patch."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -59,12 +59,13 @@ class Examination(BaseModel):
     after_apply: list[str] = Field([], description="What fails with its test changes in place.")
     unnoticed: list[str] = Field([], description="Changed lines that no bug test needs.")
 
-    @property
-    def gaps(self) -> list[str]:
+    def gaps(self, failing: Container[TestKind]) -> list[str]:
+        """Where a test of some kind is `failing`, that it is no witness goes without saying."""
+        kinds: tuple[TestKind, ...] = ("bug", "regression")
         gaps = [
             f"no valid {kind} test is shown to run the code that it changes"
-            for kind in ("bug", "regression")
-            if kind not in self.witnesses
+            for kind in kinds
+            if kind not in self.witnesses and kind not in failing
         ]
         if self.after_apply:
             gaps.append(f"once it is applied with its tests, {some(self.after_apply, 3)}")
@@ -147,7 +148,7 @@ class Matrix(BaseModel):
         if not all(patch.tested_as(test) for test in counting):
             doubts.append("not every test was run on it")
         if examination := self.candidate(name).examination:
-            doubts += examination.gaps
+            doubts += examination.gaps({test.kind for test in failed})
         return doubts or ([] if examination else ["it was not examined"])
 
 

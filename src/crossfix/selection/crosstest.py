@@ -194,6 +194,8 @@ class CrossTest:
                 self.matrix.tests[index],
                 self._config.repeats,
             )
+            if test.author == PROJECT:
+                repeats = 0  # A build may take minutes. If a patch fails it, `verdict` repeats it.
             await self._judge.repeat(test, {}, 0 if entry.problem else repeats)
             if patch and not entry.problem:
                 # The user's word is final, so a patch that only sometimes passes must be caught.
@@ -271,5 +273,5 @@ def _enter(entry: MatrixTest, patch: Patch, found: Verdict, by_cases: bool) -> N
     for name in patch.names:
         entry.after[name], entry.logs[name] = outcome, shown.log
         entry.missed.pop(name, None)
-        if outcome != "timeout" and found.missed:
+        if found.missed and (outcome != "timeout" or entry.author == PROJECT):
             entry.missed[name] = found.missed

@@ -147,10 +147,14 @@ class _Winner:
         return " of those that do best on your tests" if self.votes.user else ""
 
     def _record(self) -> str:
+        breaks = self.row.failed & self.votes.project
+        return self._own_record() + " but fails the project's own" * bool(breaks)
+
+    def _own_record(self) -> str:
         total = len(self.passed) + len(self.failed)
         noun = "valid test" if self.votes.config.validate_tests else "admitted test"
         if not total:
-            return f"there is no {noun}"
+            return f"has no {noun} to pass"
         if not self.failed:
             few = {1: f"passes the one {noun}", 2: f"passes both {noun}s"}
             return few.get(total, f"passes all {total} {noun}s")
@@ -227,8 +231,10 @@ class _Winner:
         if not coverage.commands:
             yield "None of the project's own tests passes on the starting tree, in the sandbox."
             return
-        amount = f"{counted(coverage.cases, 'case')} in {counted(coverage.files, 'file')}"
-        ran = f"The project's own tests were run: {amount if coverage.cases else 'as one'}"
+        ran = f"The project's own tests were run, as in `{'` and `'.join(coverage.commands)}`"
+        if coverage.cases:
+            ran += f": {counted(coverage.cases, 'case')}"
+            ran += f" in {counted(coverage.files, 'file')}" * bool(coverage.files)
         late = [
             *(
                 [f"{counted(coverage.cut_short, 'file')} of those ran only in part"]
@@ -238,7 +244,7 @@ class _Winner:
         ]
         broke = any(t.name == OWN_TESTS and not t.passed_by(self.row.patch) for t in tests)
         rest = f"; {' and '.join(late)}" + " (`project.test_seconds` gives more time)" * (not broke)
-        yield f"{ran}, by `{'` and `'.join(coverage.commands)}`{rest if late else ''}."
+        yield f"{ran}{rest if late else ''}."
         for reason in dict.fromkeys(coverage.set_aside.values()):
             cases = [case for case, why in coverage.set_aside.items() if why == reason]
             yield f"Set aside as asserting the bug: {some(cases, NAMED)}. The reason: {reason}"

@@ -23,6 +23,8 @@ BATCH_BYTES = (1, 100_000, 400_000, 5_000_000)
 """In each run of a larger suite. The likeliest file goes alone, for an early failure."""
 COMPILED_BATCH_BYTES = (400_000, 5_000_000)
 """Each run may compile the project again, so there are fewer."""
+MODEST_SUITE_BYTES, MODEST_BUDGETS = 600_000, 6
+"""A suite that may well run whole is given longer, so that a busy machine does not cut it short."""
 MOST_BATCH_FILES = 500
 FIRST_LIMIT = 12
 """In time budgets, for a runner's first batch: the likeliest tests are worth waiting for."""
@@ -75,7 +77,7 @@ class ProjectResult:
                     if case in v.runs[0].cases
                 }
             ),
-            files=sum(len(batch.files) for batch, _ in self.batches),
+            files=sum(bool(language_of(path)) for batch, _ in self.batches for path in batch.files),
             cut_short=sum(len(batch.files) for batch in cut),
             left=self.left,
             set_aside={case: why for v in self.verdicts for case, why in v.excused.items()},
@@ -124,8 +126,10 @@ class ProjectTests:
         return tried
 
     async def run(self, fix: Changes, set_aside: SetAside = {}) -> ProjectResult:
-        result, seconds_left = ProjectResult(), self._budget
-        for plan in await self._plans(fix):
+        result, plans = ProjectResult(), await self._plans(fix)
+        modest = sum(map(len, self._texts.values())) <= MODEST_SUITE_BYTES
+        seconds_left = self._budget * (MODEST_BUDGETS if modest else 1)
+        for plan in plans:
             compiling = 0.0
             for number, batch in enumerate(plan):
                 if result.failure or (seconds_left < SHORTEST_RUN and result.batches):
@@ -149,7 +153,7 @@ class ProjectTests:
             found = await self._try(batch, self.first_limit, fix, set_aside)
             result.batches += [(batch, found)] * found.valid
         if not result.failure:
-            planned = sum(len(batch.files) for plan in await self._plans(fix) for batch in plan)
+            planned = sum(len(batch.files) for plan in plans for batch in plan)
             result.left += len(self._texts) - planned
         return result
 

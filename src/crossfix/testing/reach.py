@@ -7,6 +7,7 @@ from pathlib import PurePosixPath
 from typing import Literal
 
 from crossfix.core.task import TestKind
+from crossfix.languages import language_of
 from crossfix.languages.spoil import SPOILED, spoil
 from crossfix.testing.changed import ChangedFile
 from crossfix.testing.judge import Execution, Judge
@@ -74,12 +75,18 @@ class Reach:
 
     def _spoiled(self, test: Test, scope: Scope, *, armed: bool) -> Changes:
         tree = dict(self.tree)
+        # A macro or a constant is compiled, never run, so only the compiler can show its use.
+        edited = [file for file in self.changed if file.hunks]
+        declarations = edited and not any(file.changed_functions for file in edited)
         for changed in self.changed:
             path, file = changed.path, changed.file
-            data = file.data
+            data, language = file.data, language_of(path)
+            runs = not declarations or (
+                language and language.grammar and language.grammar.runs_on_load
+            )
             if changed.functions is not None and scope == "functions":
                 data = spoil(path, data, changed.changed_functions, on_load=False, armed=armed)
-            elif changed.functions is not None:
+            elif changed.functions is not None and runs:
                 on_load = changed.changed_outside_functions
                 data = spoil(path, data, changed.functions, on_load=on_load, armed=armed)
             elif scope == "files" and armed and file.mode != SYMLINK:
