@@ -95,7 +95,9 @@ async def real_fix(row, scratch):
             for case in broken
             if re.sub(r"(\.py::|\.[A-Z]).*", "", case).replace("/", ".") in changed
         ]
-        if not old:
+        if any("no longer runs" in lack for lack in run.selection.missing):
+            old += re.findall(r"(?m)^-\s*def (test\w+)", row["test_patch"])
+        if not set(old) - set(set_aside):
             break
         set_aside += old
         write(folder, {f"share/{SET_ASIDE}": "".join(f"{case}\t{REASON}\n" for case in set_aside)})

@@ -114,13 +114,14 @@ async def test_the_users_test_counts_even_if_it_flakes_at_the_start(attempt, tmp
         ),
         (put("tests/test_draft.py", "import nothing_here\n"), "tests/test_draft.py fails"),
         ("rm tests/test_total.py", "test_total no longer runs"),
+        (put("tests/test_total.py", HEAD + EMPTY), "test_total no longer runs"),
         (
             "sed -i 's/^class/@unittest.skip(1)\\n&/' tests/test_total.py",
             "test_total no longer runs",
         ),
         ("echo 'raise ValueError' > tests/__init__.py", "fails"),
     ],
-    ids=["draft", "broken", "deleted", "skipped", "helper"],
+    ids=["draft", "broken", "deleted", "overwritten", "skipped", "helper"],
 )
 async def test_the_suite_must_pass_after_apply(attempt, told, change, said):
     tests = [UserTest(command=SHOWS_BUG)]

@@ -13,8 +13,7 @@ from crossfix.delivery import Obstacle
 from crossfix.delivery.branch import BranchPlan
 from crossfix.delivery.chosen import Chosen
 from crossfix.repair.stored import stored_config
-from crossfix.testing import Examiner, load_candidate, verdict
-from crossfix.testing.candidate import CaseJudge
+from crossfix.testing import Examiner, Judge, load_candidate, verdict
 from crossfix.workspace import open_workspace
 from crossfix.workspace.capture import MAX_FILE_BYTES, read_file
 from crossfix.workspace.changes import Changes, File
@@ -52,7 +51,7 @@ async def recheck(
                 candidate = await load_candidate(
                     workspace, chosen.name, run.candidate(chosen.name).path
                 )
-                held, examiner = await workspace.split(changes), Examiner(CaseJudge(workspace))
+                held, examiner = await workspace.split(changes), Examiner(Judge(workspace))
                 newer = {path: file for path, file in held.tests.items() if path in committed}
                 tests = [
                     test.with_changes({**test.test_changes, **newer})

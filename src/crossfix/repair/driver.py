@@ -2,10 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
-from contextlib import AsyncExitStack, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import AsyncExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from crossfix import selection
 from crossfix.agent import Actor, Observer, RunContext, State, run_agent
@@ -29,10 +28,9 @@ from crossfix.runs.folder import (
     candidate_name,
 )
 from crossfix.runs.seal import seal
-from crossfix.testing import Candidate, Examiner, Execution, Suite, Test, load_candidate
-from crossfix.testing.candidate import CaseJudge, with_scripts
+from crossfix.testing import Candidate, Examiner, Judge, Suite, load_candidate
+from crossfix.testing.candidate import with_scripts
 from crossfix.workspace import Workspace, open_workspace
-from crossfix.workspace.changes import Changes
 from crossfix.workspace.share import read_share
 
 
@@ -44,20 +42,6 @@ class RunObserver(Observer):
 
     def test_ended(self, test: str) -> None:
         """With no outcome: many runs are meant to fail, on the starting tree or on spoiled code."""
-
-
-class _WatchedJudge(CaseJudge):
-    def __init__(self, workspace: Workspace, observer: Observer) -> None:
-        super().__init__(workspace)
-        self._observer = observer if isinstance(observer, RunObserver) else RunObserver()
-
-    async def _execute(self, test: Test, fix: Changes, log: Path) -> Execution:
-        name = f"{test.label} on {'a patch' if fix else 'the starting tree'}"
-        self._observer.test_started(name)
-        try:
-            return await super()._execute(test, fix, log)
-        finally:
-            self._observer.test_ended(name)
 
 
 @dataclass
@@ -119,7 +103,7 @@ class Driver:
             self.record.head = workspace.start.head
             self.record.versions["sandbox"] = workspace.backend.name
             stack.callback(asyncio.create_task(self._seal_when_ready(workspace)).cancel)
-            examiner = Examiner(_WatchedJudge(workspace, self.observer))
+            examiner = Examiner(Judge(workspace, self._watch_test))
             failures = await stack.enter_async_context(
                 preflight(examiner, notify, sample=self.record.job == "fix")
             )
@@ -136,6 +120,15 @@ class Driver:
             else:
                 candidates = await self._admit(context)
             await self._conclude(context, candidates, await selection.select(context, candidates))
+
+    @contextmanager
+    def _watch_test(self, name: str) -> Iterator[None]:
+        observer = self.observer if isinstance(self.observer, RunObserver) else RunObserver()
+        observer.test_started(name)
+        try:
+            yield
+        finally:
+            observer.test_ended(name)
 
     async def _open_model(self, stack: AsyncExitStack) -> Model | None:
         config, notify = self.config, self.observer.notify

@@ -13,7 +13,7 @@ from platformdirs import user_state_path
 from crossfix.core.errors import InputError
 from crossfix.core.files import remove
 from crossfix.core.git import checkout_top
-from crossfix.runs.folder import RunFolder, RunRecord
+from crossfix.runs.folder import ISSUE_TESTS, RunFolder, RunRecord
 
 _TIME = "%Y%m%d-%H%M%S"
 SHORTEST_NAME = 4
@@ -121,10 +121,14 @@ def prune(keep: int, days: float) -> list[str]:
     return pruned
 
 
+def _is_check(record: RunRecord) -> bool:
+    return record.job != "fix" and len(record.candidates.keys() - {ISSUE_TESTS}) == 1
+
+
 def latest_run_in(folder: Path | None) -> Path | None:
-    """The latest run on the checkout that holds `folder`, or on any. A replay is passed over: it
-    only checks the run that the user reviewed."""
+    """The latest run on the checkout that holds `folder`, or on any. A replay or a check is passed
+    over: it only examines what the user has already."""
     top = folder and checkout_top(folder)
-    runs = (run for run in stored_runs() if not run.record.replay)
+    runs = (run for run in stored_runs() if not (run.record.replay or _is_check(run.record)))
     here = (run for run in runs if not top or checkout_top(run.record.task.repo) == top)
     return next((run.folder.path for run in here), None)

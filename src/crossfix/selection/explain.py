@@ -119,6 +119,8 @@ class _Winner:
 
     def reason(self) -> str:
         rule = self.votes.config.rule
+        if len(self.votes.matrix.candidates) == 1:
+            return self._record()
         if len(self.votes.rows) == 1:
             return f"has the only distinct patch, and {self._record()}"
         if rule in ("order", "shortest"):

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from crossfix.core.concurrency import gather
 from crossfix.core.text import some
 from crossfix.testing.cases import is_named
-from crossfix.testing.changed import changed_files
+from crossfix.testing.changed import ChangedFile, changed_files
 from crossfix.testing.judge import Execution, Judge
-from crossfix.testing.project import Batch, ProjectResult, ProjectTests
+from crossfix.testing.project import SLOWER, Batch, ProjectResult, ProjectTests
 from crossfix.testing.suite import Suite, Test
 from crossfix.testing.verdicts import Baseline, baseline
 from crossfix.workspace.changes import Changes
@@ -45,15 +45,15 @@ class AppliedTree:
         return {f"{test.label} fails": after}
 
     async def _batch(self, batch: Batch) -> Faults:
-        changes, limit = self.suite.test_changes, self.project.first_limit
+        changes, limit = self.suite.test_changes, self.project.first_limit(batch) * SLOWER
         source = self.judge.workspace.source
         old = [path for path in batch.files if path in source.listing.files]
         new = [path for path in batch.files if changes.get(path, True)]
         after = await self.judge.run(
             replace(batch, files=new or old).test(limit, changes), self.fix
         )
-        hunks = (hunk for file in changed_files(source, changes) for hunk in file.hunks.values())
-        only_adds = all(hunk.start == hunk.end for hunk in hunks)
+        changed = changed_files(source, changes)
+        only_adds = all(hunk.start == hunk.end for file in changed for hunk in file.hunks.values())
         if after.outcome == "pass" and only_adds and {*after.cases.values()} <= {"pass"}:
             return {}
         before = replace(batch, files=old or new).test(limit)
@@ -66,7 +66,9 @@ class AppliedTree:
             return {f"{some(failing, 3)} fails": after}
         lost = [
             case
-            for case in expected.missed(after)
+            for case in dict.fromkeys(
+                [*expected.missed(after), *_replaced(expected, after, changed)]
+            )
             if not any(is_named(case, name) for name in self.suite.set_aside)
         ]
         if lost:
@@ -85,3 +87,14 @@ class AppliedTree:
             for case, outcome in after.cases.items()
             if outcome == "fail" and all(run.cases.get(case) != "fail" for run in runs)
         ]
+
+
+def _replaced(expected: Baseline, after: Execution, changed: Sequence[ChangedFile]) -> list[str]:
+    """The cases that are gone, unless they were renamed: then only their headings are."""
+    stems = {case.partition("[")[0] for case in after.cases}
+    gone = [case for case in expected.cases if case.partition("[")[0] not in stems]
+    kept = {line.strip() for file in changed if file.after for line in file.after.data.splitlines()}
+    lines = [line.strip() for file in changed for line in file.before.splitlines()]
+    vanished = sum(bool(line) and line not in kept for line in lines)
+    renamed = vanished <= len({case.partition("[")[0] for case in gone})
+    return [] if renamed or after.outcome == "timeout" else gone

@@ -11,16 +11,20 @@ from crossfix.core.errors import InputError
 from crossfix.runs.folder import CandidateFolder
 from crossfix.runs.matrix import OWN_TESTS, PROJECT
 from crossfix.testing.examiner import Examiner
-from crossfix.testing.judge import Execution, Judge
+from crossfix.testing.judge import Judge
 from crossfix.testing.project import Batch
-from crossfix.testing.suite import Suite, Test, build_suite, command_test, make_test, scripts_in
+from crossfix.testing.suite import (
+    OTHER_CASES,
+    Suite,
+    build_suite,
+    command_test,
+    make_test,
+    scripts_in,
+)
 from crossfix.workspace import Workspace
 from crossfix.workspace.capture import MAX_PATCH_BYTES
 from crossfix.workspace.changes import PLAIN, Changes, File, PatchError, digest
 from crossfix.workspace.share import read_share, write_share
-
-OTHER_CASES = "tests/retired/{}.cases"
-"""Beside a bug script that runs whole files: the cases in them that are no part of that test."""
 
 
 @dataclass(frozen=True)
@@ -103,43 +107,16 @@ async def _scripts(
     test = make_test(suite.author, "bug", bug, {**suite.share, bug: script}, suite.test_changes)
     before, after = await gather(judge.run(test, tree) for tree in ({}, fix))
     broken = set[str]()
-    if unchanged and (after.outcome != "pass" or _cases(after, "fail")):
+    if unchanged and (after.outcome != "pass" or after.cases_that("fail")):
         old = replace(command_test(PROJECT, "regression", unchanged), name=OWN_TESTS)
         was = await judge.run(old, {})
-        broken = _cases(was, "fail") & _cases(after, "fail")
+        broken = was.cases_that("fail") & after.cases_that("fail")
         if was.outcome != "pass" and not before.cases and not after.cases:
             return {}
     if not before.cases:
         return {regression if before.outcome == "pass" else bug: script}
-    files = {regression: script} if _cases(before, "pass") else {}
-    if failing := _cases(before, "fail") - broken:
+    files = {regression: script} if before.cases_that("pass") else {}
+    if failing := before.cases_that("fail") - broken:
         others = "\n".join(sorted(broken | (before.cases.keys() - failing)))
         files |= {OTHER_CASES.format(name): File(PLAIN, others.encode()), bug: script}
     return files
-
-
-def _cases(execution: Execution, outcome: str) -> set[str]:
-    return {case for case, found in execution.cases.items() if found == outcome}
-
-
-class CaseJudge(Judge):
-    """Gives a bug test's results without its `OTHER_CASES`."""
-
-    async def run(self, test: Test, fix: Changes, attempt: int = 0) -> Execution:
-        return _own_part(test, await super().run(test, fix, attempt))
-
-    def known(self, test: Test, fix: Changes) -> list[Execution]:
-        return [_own_part(test, execution) for execution in super().known(test, fix)]
-
-
-def _own_part(test: Test, execution: Execution) -> Execution:
-    listed = test.share.get(OTHER_CASES.format(test.name))
-    if not listed or test.kind != "bug":
-        return execution
-    others = set(listed.data.decode(errors="replace").split("\n"))
-    cases = {case: found for case, found in execution.cases.items() if case not in others}
-    failing = _cases(execution, "fail")
-    excused = execution.outcome == "fail" and cases and failing and failing <= others
-    return execution.model_copy(
-        update={"cases": cases, "outcome": "pass" if excused else execution.outcome}
-    )

@@ -6,8 +6,8 @@ import json
 import os
 import shlex
 from collections import defaultdict
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
 from functools import cached_property
 from itertools import count
 from pathlib import Path
@@ -22,7 +22,7 @@ from crossfix.languages import CASE_REPORTING, find_build
 from crossfix.languages.base import CaseOutcome
 from crossfix.runs.matrix import Outcome
 from crossfix.testing.cases import reported_cases
-from crossfix.testing.suite import Test
+from crossfix.testing.suite import OTHER_CASES, Test
 from crossfix.workspace import Workspace
 from crossfix.workspace.changes import Changes, File, digest
 from crossfix.workspace.share import write_share
@@ -48,6 +48,21 @@ class Execution(BaseModel):
     log: str
     """Relative to the run's folder."""
 
+    def cases_that(self, outcome: CaseOutcome) -> set[str]:
+        return {case for case, found in self.cases.items() if found == outcome}
+
+    def part_of(self, test: Test) -> "Execution":
+        """Without a bug test's `OTHER_CASES`."""
+        listed = test.share.get(OTHER_CASES.format(test.name))
+        if not listed or test.kind != "bug":
+            return self
+        others = set(listed.data.decode(errors="replace").split("\n"))
+        cases = {case: found for case, found in self.cases.items() if case not in others}
+        failing = self.cases_that("fail")
+        excused = self.outcome == "fail" and cases and failing and failing <= others
+        outcome = "pass" if excused else self.outcome
+        return self.model_copy(update={"cases": cases, "outcome": outcome})
+
 
 @asynccontextmanager
 async def throwaway_folders(
@@ -68,7 +83,13 @@ class Judge:
     """Runs a test in a fresh, built copy of a tree. Each result is stored under all that decides
     it: the test, the patch, and the settings of the sandbox and the project."""
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(
+        self,
+        workspace: Workspace,
+        watch: Callable[[str], AbstractContextManager[object]] = nullcontext,
+    ) -> None:
+        """`watch` is entered for each test that really runs, with words that name it."""
+        self._watch = watch
         self.workspace, self._run, self._config = workspace, workspace.run, workspace.config
         self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._slots = _SLOTS.setdefault(
@@ -93,7 +114,7 @@ class Judge:
         for attempt in count():
             if not (execution := self._stored(f"{name}-{attempt}")):
                 break
-            attempts.append(execution)
+            attempts.append(execution.part_of(test))
         return attempts
 
     async def run(self, test: Test, fix: Changes, attempt: int = 0) -> Execution:
@@ -101,12 +122,13 @@ class Judge:
         name = f"{self._name(test, fix)}-{attempt}"
         async with self._locks[name]:
             if known := self._stored(name):
-                return known
+                return known.part_of(test)
             await self.workspace.ready()
             async with self._slots:
-                execution = await self._execute(test, fix, self._run.test_runs / f"{name}.log")
+                with self._watch(f"{test.label} on {'a patch' if fix else 'the starting tree'}"):
+                    execution = await self._execute(test, fix, self._run.test_runs / f"{name}.log")
             write_atomically(self._run.test_runs / f"{name}.json", execution.model_dump_json())
-            return execution
+            return execution.part_of(test)
 
     async def repeat(self, test: Test, fix: Changes, times: int) -> None:
         """Until it has run so many times more than once."""

@@ -26,8 +26,8 @@ COMPILED_BATCH_BYTES = (400_000, 5_000_000)
 MODEST_SUITE_BYTES, MODEST_BUDGETS = 600_000, 6
 """A suite that may well run whole is given longer, so that a busy machine does not cut it short."""
 MOST_BATCH_FILES = 500
-FIRST_LIMIT = 12
-"""In time budgets, for a runner's first batch: the likeliest tests are worth waiting for."""
+FIRST_BUDGETS = 4
+"""For a runner's first batch, unless it has to compile: the likeliest tests are worth the wait."""
 SHORTEST_RUN = 2
 """Seconds. With less left, no batch is begun."""
 SLOWER = 3
@@ -90,7 +90,6 @@ class ProjectTests:
     def __init__(self, judge: Judge) -> None:
         self._judge, self._workspace = judge, judge.workspace
         self._budget = judge.workspace.config.project.test_seconds
-        self.first_limit = self._budget * FIRST_LIMIT
         self._orders: dict[str, list[str]] = {}
 
     @cached_property
@@ -111,6 +110,11 @@ class ProjectTests:
         paths = (path for runner in self.runners for path in runner.files)
         return {path: self._workspace.source.read(path) for path in paths}
 
+    def first_limit(self, batch: Batch) -> float:
+        if _compiles(batch.runner):
+            return self._workspace.config.sandbox.command_timeout
+        return self._budget * FIRST_BUDGETS
+
     async def exist(self) -> bool:
         await self._workspace.ready()
         return bool(self._stated or await asyncio.to_thread(lambda: self.runners))
@@ -120,7 +124,7 @@ class ProjectTests:
         tried: list[Baseline] = []
         plans = await self._plans({})
         for batch in [*(batch for plan in plans for batch in plan[:2]), *self._stated]:
-            tried.append(await baseline(self._judge, batch.test(self.first_limit)))
+            tried.append(await baseline(self._judge, batch.test(self.first_limit(batch))))
             if tried[-1].valid:
                 break
         return tried
@@ -138,7 +142,7 @@ class ProjectTests:
                 limit = (
                     compiling + (seconds_left if result.batches else self._budget)
                     if number
-                    else self.first_limit
+                    else self.first_limit(batch)
                 )
                 found = await self._try(batch, limit, fix, set_aside)
                 seconds = found.baseline.before.seconds
@@ -150,7 +154,7 @@ class ProjectTests:
                 elif found.baseline.outcome == "timeout":
                     result.left += len(batch.files)
         for batch in [] if result.batches else self._stated:
-            found = await self._try(batch, self.first_limit, fix, set_aside)
+            found = await self._try(batch, self.first_limit(batch), fix, set_aside)
             result.batches += [(batch, found)] * found.valid
         if not result.failure:
             planned = sum(len(batch.files) for plan in plans for batch in plan)
@@ -204,5 +208,5 @@ class ProjectTests:
 
 
 def _compiles(runner: Runner) -> bool:
-    language = language_of(runner.files[0])
+    language = language_of(runner.files[0]) if runner.files else None
     return not (language and language.grammar and language.grammar.runs_on_load)

@@ -13,6 +13,8 @@ from crossfix.runs.matrix import PROJECT, USER, label
 from crossfix.workspace.changes import PLAIN, SYMLINK, Changes, File, digest
 
 SET_ASIDE = "tests/retired/cases.tsv"
+OTHER_CASES = "tests/retired/{}.cases"
+"""Beside a bug script that runs whole files: the cases in them that are no part of that test."""
 COMMAND_CHARS = 120
 KINDS: tuple[TestKind, ...] = ("bug", "regression")
 SCRIPT = re.compile(r"tests/(bug|regression)/[^/]+\.sh")
