@@ -112,7 +112,7 @@ async def test_the_users_reproducer_is_a_test_but_their_program_is_not(
     fix, repo, name, command, status
 ):
     (repo / name).write_text("false\n")
-    script = repair(f"echo true > {name}", None)
+    script = repair(f"echo true >> {name}", None)
     settings = {"agent.limits.turns": 8}
     run = await fix({"*": script}, settings, tests=[UserTest(command=command, kind="bug")])
     assert run.read().status == status
