@@ -2,7 +2,7 @@
 
 import pytest
 
-from crossfix.agent.excerpts import excerpt
+from crossfix.agent.excerpts import excerpt, gist
 from crossfix.core.errors import InputError
 from crossfix.core.task import UserTest
 from tests.example import (
@@ -179,6 +179,12 @@ def test_a_long_log_keeps_each_failure_from_its_middle():
     shown = excerpt(log, 1000)
     assert (shown.count("1 != 2"), shown[:5], shown[-3:]) == (1, "start", "end")
     assert len(shown) < 1000
+
+
+def test_the_gist_of_a_log_is_its_first_failure():
+    case = "x = {}, expected = 1\n    def test_f(x, expected):\n>   assert f(x) == 1\nE   ValueError: no\n"
+    log = "".join(case.format(n) for n in range(30)) + "FAILED a.py::test_f - ValueError: no"
+    assert gist(log, 600) == "x = 0, expected = 1\n>   assert f(x) == 1\nE   ValueError: no"
 
 
 async def test_a_regression_test_can_leave_out_new_cases_without_losing_them(fix):

@@ -321,6 +321,7 @@ class DirectAttempts:
         work = await self._sandbox.look()
         ruling = await self._rule(work, fix)
         words = re.split(r"```|~~~", self._answer)[0].strip() * ("```" in self._answer)
+        words = re.sub(r"\n[^\n]*:\Z", "", words).strip()  # "Corrected function:"
         memo = f"{elide(words, LOG_CHARS)}\n\nThis was direct attempt {len(self._results)}."
         await self._handover.move("done", memo.strip(), work, ruling, by_harness=True, target=END)
 

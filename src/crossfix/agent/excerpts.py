@@ -56,7 +56,10 @@ def gist(log: str, max_chars: int) -> str:
     lines = dict.fromkeys(line[:LINE_CHARS].rstrip() for line in log.splitlines())
     said = [line for line in lines if line.startswith("> ") or STATES_A_FAILURE.search(line)]
     said = [line for line in said if not _SAYS_LITTLE.search(line)] or said
-    if text := "\n".join(said[:_GIST_LINES]):
+    del said[_GIST_LINES:]
+    # Past pytest's last error come the inputs of cases whose errors are not shown.
+    del said[max((n + 1 for n, line in enumerate(said) if line[:2] == "E "), default=len(said)) :]
+    if text := "\n".join(said):
         return text if len(text) <= max_chars else text[:max_chars].rpartition("\n")[0]
     return log[-max_chars:].partition("\n")[2] or log[-max_chars:]
 
