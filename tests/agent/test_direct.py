@@ -6,6 +6,8 @@ from crossfix import repair as runs
 from crossfix.core import events
 from crossfix.core.task import UserTest
 from crossfix.models.profiles import find_profile, is_small
+from crossfix.repair.replay import replay
+from crossfix.research.report.folders import walk
 from tests import needs
 from tests.example import FIXED, make_repo, repair
 from tests.scripted import GIVEUP, Refuse, Say
@@ -155,6 +157,16 @@ async def test_a_revision_keeps_the_earlier_patch_and_gets_the_loop(fix, server,
 async def test_they_are_a_switch(fix, server, small, preset, settings):
     await fix(lambda call: "ls", settings, preset=preset, tests=FAILING)
     assert {call.phase for call in server.calls} == {"reproduce"}
+
+
+async def test_they_replay_and_are_shown_like_any_candidate(fix, small, crossfix, tmp_path):
+    run = await fix({"*": {"direct": [WRONG, UNCHANGED, RIGHT]}}, tests=FAILING)
+    record, differences = await replay(run.path, tmp_path / "again")
+    assert (record.status, differences) == ("verified", [])
+    assert walk(run.candidate(1).events(), record.config["agent"]).breach is None
+    for command in (["view"], ["export", "--format", "atif"], ["export", "--format", "mini"]):
+        assert crossfix(*command, run.path, "--out", tmp_path / command[-1]).returncode == 0
+    assert "test a change to calc.sh" in (tmp_path / "view").read_text()
 
 
 async def test_they_resume_after_any_event(fix, server, small):

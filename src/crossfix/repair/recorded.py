@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from crossfix.config import PRESETS, read_yaml
+from crossfix.config.agent import DIRECT
 from crossfix.core.errors import InputError, OutOfReplies
 from crossfix.core.events import Replied
 from crossfix.core.files import write_atomically
@@ -25,6 +26,7 @@ class Recorded(Record):
     candidate: int
     role: Role = "planner"
     reply: Reply
+    direct: bool = False
 
 
 def replies_of(run: RunFolder) -> Iterator[Recorded]:
@@ -32,7 +34,8 @@ def replies_of(run: RunFolder) -> Iterator[Recorded]:
     for number, folder in [*numbered, *((REFEREE_NUMBER, folder) for folder in run.hearings())]:
         for event in folder.events():
             if isinstance(event, Replied):
-                yield Recorded(candidate=number, role=event.role, reply=event.reply)
+                direct = event.phase == DIRECT
+                yield Recorded(candidate=number, role=event.role, reply=event.reply, direct=direct)
 
 
 def demo_replies() -> Iterator[Recorded]:
@@ -68,6 +71,8 @@ class RecordedModel:
             replies = list(map(Recorded.model_validate_json, run.replies.read_bytes().splitlines()))
         except ValueError:
             raise InputError(f"{run.replies} is damaged, or is not crossfix's") from None
+        self._small = {each.candidate: each.direct for each in reversed(replies)}
+        """Whether a candidate's first reply was a direct attempt."""
         for recorded in replies:
             self._queues[recorded.candidate, recorded.role].append(recorded.reply)
         for used in replies_of(run):
@@ -75,7 +80,8 @@ class RecordedModel:
                 queue.popleft()
 
     def traits(self, caller: Caller) -> Traits:
-        return Traits("recorded replies", self._context_tokens, 0, "markdown_bash")
+        small = self._small.get(caller.candidate, False)
+        return Traits("recorded replies", self._context_tokens, 0, "markdown_bash", small=small)
 
     async def complete(self, request: Request) -> Reply:
         if queue := self._queues[request.caller.candidate, request.caller.role]:

@@ -43,6 +43,7 @@ def _keys(names: str) -> re.Pattern[str]:
 
 _SWITCHES = """k seed action_format
     agent.(limits|context_pressure|handover_turns|formatter|gates|output_chars)
+    agent.(code_chars|shorten_issue|direct.(when|attempts|temperature|suspects_seconds))
     project.(setup_timeout|build|checks|services|test_seconds|protected|test_files|source_files)
     sandbox.command_timeout"""
 CARRIED = _keys(

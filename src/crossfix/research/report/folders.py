@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from crossfix.config.agent import END
+from crossfix.config.agent import DIRECT, END
 from crossfix.core import events
 from crossfix.core.errors import InputError
 from crossfix.core.files import read_beneath
@@ -106,7 +106,9 @@ def walk(log: Iterable[events.Event], agent: Mapping[str, Any]) -> Walk:
     phase = agent["start"]
     result = Walk({phase})
     for event in log:
-        result.breach = result.breach or _breach(event, phase, agent["phases"])
+        is_direct = DIRECT in (event.phase, getattr(event, "target", None))
+        if DIRECT in agent["phases"] or not is_direct:  # They lie outside the graph.
+            result.breach = result.breach or _breach(event, phase, agent["phases"])
         if isinstance(event, events.HandedOver):
             phase = event.target
             result.visited.add(phase)
