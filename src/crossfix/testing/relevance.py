@@ -3,12 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
 from math import log
 from pathlib import PurePosixPath
 
 from crossfix.testing.changed import ChangedFile
 
-MOST_TERMS = 80
+MOST_TERMS, STEM_CHARS, LARGE_BYTES = 80, 7, 50_000
 _NAME = re.compile(r"[A-Za-z_]\w{2,}")
 _LOOKS_LIKE_CODE = re.compile(
     r"\b(?:[A-Za-z]+_\w+|[A-Za-z][a-z0-9]+[A-Z]\w*|[A-Z]{3,}|\w{3,}(?=\())"
@@ -24,13 +25,17 @@ def by_relevance(
     mentions, paths = _mentions(tests, terms), _path_likeness(tests, changed, terms)
     best_mentions, best_path = (max(each.values(), default=0) or 1 for each in (mentions, paths))
     own = {file.path for file in changed}
-    return sorted(
-        tests,
-        key=lambda path: (
-            -(path in own) - mentions[path] / best_mentions - paths[path] / best_path,
-            path,
-        ),
-    )
+    scores = {
+        path: (path in own) + mentions[path] / best_mentions + paths[path] / best_path
+        for path in sorted(tests)
+    }
+    best = max(scores, key=scores.__getitem__, default=None)
+
+    def worth(path: str) -> tuple[bool, float]:
+        """After the likeliest, a short file buys its chance for less time."""
+        return path == best, scores[path] / (1 + len(tests[path]) / LARGE_BYTES) ** 0.25
+
+    return sorted(scores, key=worth, reverse=True)
 
 
 def _terms(changed: Sequence[ChangedFile], issue: str) -> dict[str, float]:
@@ -42,7 +47,9 @@ def _terms(changed: Sequence[ChangedFile], issue: str) -> dict[str, float]:
         for name in distinct:
             weights[name] = weights.get(name, 0) + weight / len(distinct) ** 0.5
 
-    share((name for file in changed for one in file.changed_functions for name in one.names), 3)
+    names = [name for file in changed for one in file.changed_functions for name in one.names]
+    share(names, 3)
+    share((word for name in names for word in _compounds(name)), 3)
     share((".".join(_module(file.path)[-2:]) for file in changed), 2)
     lines = (
         line for file in changed for hunk in file.hunks.values() for line in file.text_of(hunk)
@@ -76,7 +83,7 @@ def _path_likeness(
         for depth, part in enumerate(reversed(_module(file.path))):
             for stem in _stems(part):
                 wanted[stem] = wanted.get(stem, 0) + (1 if depth else 2)
-    stems = {path: _stems(" ".join(_module(path))) for path in tests}
+    stems = {path: {stem for part in _module(path) for stem in _stems(part)} for path in tests}
     uses = Counter(stem for each in stems.values() for stem in each)
     return {
         path: sum(wanted.get(stem, 0) * log(len(stems) / uses[stem]) for stem in each)
@@ -89,7 +96,13 @@ def _module(path: str) -> list[str]:
     return [part for part in parts if part not in ("__init__", "index", "mod", "src")]
 
 
+def _compounds(name: str) -> list[str]:
+    """`InlineFormSet` gives `inlineform` and `formset`, and `_annotate` gives `annotate`."""
+    parts = [part.lower() for part in _PART.findall(name)]
+    return ["".join(pair) for pair in pairwise(parts)] or parts
+
+
 def _stems(text: str) -> set[str]:
-    """So that `query` meets `queries`, and `FormSet` meets `formsets`."""
-    words = [*_PART.findall(text), *re.findall(r"[A-Za-z]{3,}", text)]
-    return {re.sub(r"(ies|es|s|y|e)$", "", word.lower()) for word in words}
+    """So that `query` meets `queries`, and `annotate` meets `annotations`."""
+    words = [*_PART.findall(text), *re.findall(r"[A-Za-z]{3,}", text), *_compounds(text)]
+    return {re.sub(r"(ies|es|s|y|e)$", "", word.lower())[:STEM_CHARS] for word in words}
