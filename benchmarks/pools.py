@@ -15,8 +15,7 @@ from statistics import fmean
 
 from crossfix import rank
 from crossfix.runs.matrix import Matrix, MatrixCandidate, MatrixTest
-from crossfix.selection.ranking import preset_config
-from crossfix.selection.similarity import token_pairs
+from crossfix.selection.ranking import preset_config, token_pairs
 from tests.needs import SHARED
 
 K, DRAWS, TARGET = 8, 60, 0.5

@@ -106,11 +106,11 @@ async def fix(
     from crossfix import repair
 
     observer, repo = observer or _silent(), Path(repo).resolve()
-    wishes = DeliveryOptions(apply, branch, pr, remote, base)
+    delivery = DeliveryOptions(apply, branch, pr, remote, base)
     resolved = _configure(repo, config, preset, k=k, name=model, base_url=base_url)
     task = await _task(issue, repo, failing, tests, observer.notify)
-    plan = await _prepare(task, wishes, observer.notify) if wishes else None
-    folder, asked = _folder(out, repo), asdict(wishes) if wishes else {}
+    plan = await _prepare(task, delivery, observer.notify) if delivery else None
+    folder, asked = _folder(out, repo), asdict(delivery) if delivery else {}
     record = await repair.fix(task, resolved, folder.path, observer=observer, delivery=asked)
     return await _deliver_as_asked(Run(folder, record), observer, plan)
 
@@ -223,7 +223,7 @@ async def revise(
     from crossfix.repair.stored import take_up
 
     observer, earlier = observer or _silent(), _load(run)
-    wishes, then = DeliveryOptions(apply, branch, pr, remote, base), earlier.record
+    delivery, then = DeliveryOptions(apply, branch, pr, remote, base), earlier.record
     if not earlier.winner:
         hint = "" if then.finished else " yet: let it end (`crossfix resume` if it stopped)"
         raise InputError(f"the run {earlier.path} has no patch to revise{hint}")
@@ -250,8 +250,8 @@ async def revise(
     first = taken.task.first_issue or choose(earlier.folder).task.issue
     own = tuple(dict.fromkeys([*taken.task.tests, *more.tests]))
     task = taken.task.model_copy(update={"first_issue": first, "tests": own})
-    plan = await _prepare(task, wishes, observer.notify) if wishes else None
-    folder, asked = _folder(out, task.repo), asdict(wishes) if wishes else {}
+    plan = await _prepare(task, delivery, observer.notify) if delivery else None
+    folder, asked = _folder(out, task.repo), asdict(delivery) if delivery else {}
     record = await repair.revise(
         earlier.folder,
         task,
@@ -356,7 +356,7 @@ async def apply(
     from crossfix.repair.stored import foreign, is_checkout, private_copy
 
     tell = notify or (observer or _silent()).notify
-    wishes = DeliveryOptions(branch is None and not pr, branch, pr, remote, base)
+    delivery = DeliveryOptions(branch is None and not pr, branch, pr, remote, base)
     loaded = _load(latest_run_in(None) if run is None else run)
     if run is None and loaded.record.replay:
         raise InputError("there are only replays among your runs: name the run to apply")
@@ -377,10 +377,10 @@ async def apply(
         raise InputError(f"{foreign(loaded.folder, loaded.record)}, so pass --repo")
     if run is None:
         tell(f"Taking the patch of the latest run, {loaded.path}, to {task.repo}")
-    plan, chosen = await _prepare(task, wishes, tell), replace(chosen, task=task)
+    plan, chosen = await _prepare(task, delivery, tell), replace(chosen, task=task)
     if chosen.doubt:
         tell(f"The patch of candidate {chosen.name} is not verified: {chosen.doubt}")
-    if wishes.apply:
+    if delivery.apply:
         return replace(loaded, delivery=await _deliver(plan, chosen, tell))
     async with private_copy(loaded.folder, task, tell) as copy:  # A branch is tested again.
         try:
@@ -410,10 +410,10 @@ async def _deliver_as_asked(
         return run
     from crossfix.delivery.chosen import choose
 
-    wishes, done = DeliveryOptions(**record.delivery), Delivery()
+    delivery, done = DeliveryOptions(**record.delivery), Delivery()
     try:
         if record.status == "verified":
-            plan = plan or await _prepare(record.task, wishes, observer.notify)
+            plan = plan or await _prepare(record.task, delivery, observer.notify)
             done = await _deliver(plan, choose(folder), observer.notify)
         elif record.winner:
             held = "the patch is not verified, so it stays in the run"
@@ -427,7 +427,7 @@ async def _deliver_as_asked(
 
 
 async def _prepare(
-    task: Task, wishes: DeliveryOptions, notify: Callable[[str], None]
+    task: Task, delivery: DeliveryOptions, notify: Callable[[str], None]
 ) -> "DeliveryPlan":
     """A revision may replace the commit that crossfix made for the same issue."""
     from crossfix.delivery.branch import own_branch, plan_branch
@@ -435,11 +435,11 @@ async def _prepare(
     from crossfix.delivery.plan import prepare
 
     if task.first_issue is None:
-        return await prepare(task, wishes, notify)
-    plan, name = await prepare(task, DeliveryOptions(wishes.apply), notify), wishes.branch
-    if wishes.pr:
+        return await prepare(task, delivery, notify)
+    plan, name = await prepare(task, DeliveryOptions(delivery.apply), notify), delivery.branch
+    if delivery.pr:
         name = await own_branch(plan.checkout, subject_of(task)) if name is None else name
-        return await prepare(task, replace(wishes, branch=name), notify)
+        return await prepare(task, replace(delivery, branch=name), notify)
     if name is not None:
         plan.branch = await plan_branch(plan.checkout, name, subject_of(task), replaces=True)
     return plan

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from crossfix.config.project import ProjectConfig
+from crossfix.config.schema import ProjectConfig
 from crossfix.core.listing import Listing
 from crossfix.languages import outline_for
 from crossfix.workspace.changes import PLAIN, File

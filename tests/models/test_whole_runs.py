@@ -178,7 +178,13 @@ def test_doctor_passes_a_sound_set_up(crossfix, repo, server):
     server.script = lambda asked: asked.last.partition(": ")[2]
     done = crossfix("doctor", "--repo", repo, "--base-url", server.url, "--json")
     names = ("sandbox", "toolchain", "server", "context", "action")
-    assert (done.returncode, statuses(done)) == (0, dict.fromkeys(names, "ok")), done.stderr
+    assert (done.returncode, statuses(done)) == (
+        0,
+        dict.fromkeys(names, "ok") | {"tests": "warning"},
+    ), done.stderr
+    command = ("--set", "project.test=bash tests/sub.sh")
+    done = crossfix("doctor", "--repo", repo, "--base-url", server.url, *command, "--json")
+    assert statuses(done)["tests"] == "ok"
 
 
 def test_doctor_gives_a_remedy_for_each_failure(crossfix, repo, server):

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 
 import psutil
 
-from crossfix.config.sandbox import SandboxConfig
+from crossfix.config.schema import SandboxConfig
 from crossfix.sandboxes import Layout, Mount, open_backend
 
 

@@ -1,6 +1,6 @@
 """Services ask of a backend only what its contract promises."""
 
-from crossfix.config.project import Service
+from crossfix.config.schema import Service
 from crossfix.workspace.services import WithServices
 from tests import needs
 from tests.sandboxes.rig import says

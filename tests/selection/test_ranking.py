@@ -6,8 +6,7 @@ import pytest
 
 from crossfix.core.errors import InputError
 from crossfix.selection import rank, read_matrix
-from crossfix.selection.ranking import Votes, preset_config, ties
-from crossfix.selection.similarity import token_pairs
+from crossfix.selection.ranking import Votes, preset_config, ties, token_pairs
 from tests.selection.matrices import bug, matrix, regression
 
 AB = {"a": 10, "b": 20}

@@ -24,7 +24,7 @@ def command(
     image: options.Image = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Check the sandbox, the toolchain in it, the model server and one real action.
+    """Check the sandbox, some of the project's tests in it, the model server and one action.
 
     \b
     Example:

@@ -12,7 +12,6 @@ from crossfix.cli.options import run_names
 from crossfix.core.errors import InputError
 from crossfix.core.text import counted, printable
 
-PAGE = "view.html"
 NOTHING = {
     "sft": "no candidate with a conversation is known to be right: a run must be verified, and a "
     "benchmark's task resolved",
@@ -67,6 +66,8 @@ def view(
 
 def _usual_place(folder: Path) -> Path:
     from tempfile import mkdtemp
+
+    from crossfix.viewer.pages import PAGE
 
     return (folder if os.access(folder, os.W_OK) else Path(mkdtemp(prefix="crossfix-"))) / PAGE
 

@@ -13,7 +13,7 @@ import yaml
 from pydantic import Field
 
 from crossfix.config import Config, Layer, read_yaml
-from crossfix.config.project import ProjectConfig
+from crossfix.config.schema import ProjectConfig
 from crossfix.config.section import Section
 from crossfix.core.errors import InputError
 from crossfix.core.files import GUEST

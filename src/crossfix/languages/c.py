@@ -16,7 +16,7 @@ from crossfix.languages.base import (
     Runner,
     SourceTree,
 )
-from crossfix.languages.parts import Part, cut, statements
+from crossfix.languages.parts import FilePart, cut, statements
 
 _C = Grammar(
     "tree_sitter_c:language",
@@ -81,7 +81,7 @@ def _read_cases(output: str) -> Iterator[Case]:
             yield name, words.get(word, "fail")
 
 
-def _makefile(data: bytes) -> Part:
+def _makefile(data: bytes) -> FilePart:
     starts = re.finditer(rb"(?<!\\)(?<!\\\r)\n(?=[^\s#])", data)
     pieces, end = cut(data, (found.end() for found in starts))
     parts = []
@@ -92,8 +92,8 @@ def _makefile(data: bytes) -> Part:
             is_test = all(re.fullmatch(_TEST_TARGET.encode(), word) for word in name.split())
         else:
             is_test = bool(re.fullmatch(rb"(XFAIL_)?TESTS|check_PROGRAMS", name))
-        parts.append(Part(name, piece, is_test))
-    return Part("", inner=parts, end=end)
+        parts.append(FilePart(name, piece, is_test))
+    return FilePart("", inner=parts, end=end)
 
 
 _CMAKE = statements(

@@ -22,7 +22,7 @@ from crossfix.languages.base import (
     SourceTree,
     parents,
 )
-from crossfix.languages.parts import Part
+from crossfix.languages.parts import FilePart
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -429,16 +429,16 @@ def _read_tap(output: str) -> Iterator[Case]:
             yield " ".join(titles[: len(indent) // 4 + 1]), scripts.OUTCOMES[outcome]
 
 
-def _package_json(data: bytes) -> Part:
+def _package_json(data: bytes) -> FilePart:
     if not data.strip():
-        return Part("", inner=[], end=data)
+        return FilePart("", inner=[], end=data)
     if not isinstance(json.loads(data), dict):
         raise ValueError("not an object")
     tests = (
         rb"jest|mocha|ava|tap|nyc|c8|vitest|scripts/(pre|post)?(tests?|unit|jest|mocha|vitest)\b.*"
     )
 
-    def members(node: "Node", start: int, end: int, name: bytes) -> Part:
+    def members(node: "Node", start: int, end: int, name: bytes) -> FilePart:
         pairs, inner = node.named_children, []
         edges = [each.start_byte for each in node.children if each.type in ("{", ",")]
         last = pairs[-1].end_byte if pairs else edges[0] + 1
@@ -447,8 +447,8 @@ def _package_json(data: bytes) -> Part:
             if key == b"scripts" and pair.children[-1].type == "object":
                 inner.append(members(pair.children[-1], after + 1, until, b"scripts/"))
             else:
-                inner.append(Part(key, data[after + 1 : until], bool(re.fullmatch(tests, key))))
-        return Part(name, data[start : edges[0] + 1], False, inner, data[last:end], b",")
+                inner.append(FilePart(key, data[after + 1 : until], bool(re.fullmatch(tests, key))))
+        return FilePart(name, data[start : edges[0] + 1], False, inner, data[last:end], b",")
 
     # In brackets, since it would otherwise be a block.
     data = b"(" + data + b")"

@@ -16,7 +16,7 @@ from crossfix.languages.base import (
     SourceTree,
     parents,
 )
-from crossfix.languages.parts import Part, cut, statements
+from crossfix.languages.parts import FilePart, cut, statements
 
 _GRAMMAR = Grammar(
     "tree_sitter_java:language",
@@ -143,7 +143,7 @@ def _by_source_set(path: str, tree: SourceTree) -> bool | None:
     return False if re.search(r"(^|/)src/(main|[a-z]\w*Main)/", path) else None
 
 
-def _pom(data: bytes) -> Part:
+def _pom(data: bytes) -> FilePart:
     tags = re.finditer(rb"(?s)<!--.*?-->|<!\[CDATA\[.*?\]\]>|<(/?)([\w.:-]+)[^<>]*?(/?)>", data)
     settings = (
         rb"skip\w*Tests|maven\.test\..*|surefire\..*|test|test(FailureIgnore|SourceDirectory)"
@@ -153,7 +153,7 @@ def _pom(data: bytes) -> Part:
         b"dependency": rb"<scope>\s*test\s*<",
     }
     # Of each open element: its name, where its part begins, where its content does, its children.
-    opened: list[tuple[bytes, int, int, list[Part]]] = [(b"", 0, 0, [])]
+    opened: list[tuple[bytes, int, int, list[FilePart]]] = [(b"", 0, 0, [])]
     done = 0
     for tag in tags:
         if tag[2] and not tag[1]:
@@ -169,7 +169,7 @@ def _pom(data: bytes) -> Part:
             is_test = re.fullmatch(settings, name) or (
                 name in of_tests and re.search(of_tests[name], text)
             )
-            part = Part(
+            part = FilePart(
                 (name, known and known[1]),
                 data[start:content],
                 bool(is_test),
@@ -180,13 +180,15 @@ def _pom(data: bytes) -> Part:
             done = tag.end()
     if len(opened) > 1:
         raise ValueError("not well formed")
-    return Part("", inner=opened[0][3], end=data[done:])
+    return FilePart("", inner=opened[0][3], end=data[done:])
 
 
-def _maven_options(data: bytes) -> Part:
+def _maven_options(data: bytes) -> FilePart:
     words, end = cut(data, (word.start() for word in re.finditer(rb"\S+", data)))
     tests = rb"\s*-D(skipTests|maven\.test\.|surefire\.|test=)"
-    return Part("", inner=[Part(w.strip(), w, bool(re.match(tests, w))) for w in words], end=end)
+    return FilePart(
+        "", inner=[FilePart(w.strip(), w, bool(re.match(tests, w))) for w in words], end=end
+    )
 
 
 _GRADLE_SCRIPT = statements(

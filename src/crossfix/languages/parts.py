@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
-class Part:
+class FilePart:
     """A stretch of a file, which begins with the blank space before it."""
 
     key: object
@@ -16,7 +16,7 @@ class Part:
     text: bytes = b""
     """With `inner`, only what comes before those."""
     is_test: bool = False
-    inner: Sequence["Part"] | None = None
+    inner: Sequence["FilePart"] | None = None
     end: bytes = b""
     separator: bytes = b""
     owns_tests: bool = False
@@ -40,7 +40,7 @@ class Part:
             start += len(bytes(part)) + len(self.separator)
 
 
-Outline = Callable[[bytes], Part]
+Outline = Callable[[bytes], FilePart]
 """Gives a part whose bytes are the file's. May raise ValueError for a file that is malformed."""
 
 
@@ -58,14 +58,14 @@ def graft(outline: Outline, source: bytes, tests: bytes) -> bytes | None:
     return BOM_UTF8 * source.startswith(BOM_UTF8) + re.sub(rb"\A\r?\n", b"", whole)
 
 
-def _graft(source: Part, tests: Part) -> Part:
+def _graft(source: FilePart, tests: FilePart) -> FilePart:
     if source.is_test or tests.is_test:
         return tests
     if source.inner is None:
         return source
     ours, theirs = _keyed(source.inner), _keyed(tests.inner or ())
-    before: dict[object, list[Part]] = {}
-    added: list[Part] = []
+    before: dict[object, list[FilePart]] = {}
+    added: list[FilePart] = []
     for key, part in theirs.items():
         if key in ours:
             before[key], added = added, []
@@ -79,22 +79,22 @@ def _graft(source: Part, tests: Part) -> Part:
     return replace(source, inner=inner + added)
 
 
-def _keyed(parts: Iterable[Part]) -> dict[object, Part]:
-    seen, keyed = Counter[object](), dict[object, Part]()
+def _keyed(parts: Iterable[FilePart]) -> dict[object, FilePart]:
+    seen, keyed = Counter[object](), dict[object, FilePart]()
     for part in parts:
         keyed[part.key, seen[part.key]] = part
         seen[part.key] += 1
     return keyed
 
 
-def _tests_of(part: Part) -> Part | None:
+def _tests_of(part: FilePart) -> FilePart | None:
     if part.is_test:
         return part
     inner = [] if part.owns_tests else list(filter(None, map(_tests_of, part.inner or ())))
     return replace(part, inner=inner) if inner else None
 
 
-def _source_of(part: Part) -> Part | None:
+def _source_of(part: FilePart) -> FilePart | None:
     if part.owns_tests or not part.has_tests:
         return part
     inner = [] if part.is_test else list(filter(None, map(_source_of, part.inner or ())))
@@ -121,19 +121,19 @@ def sections(is_test: str, *, indented_keys: bool) -> Outline:
     def named(*words: bytes) -> bool:
         return bool(re.match(is_test.encode(), re.sub(rb"""["' ]""", b"", b".".join(words))))
 
-    def section(text: bytes) -> Part:
+    def section(text: bytes) -> FilePart:
         found = header.search(text)
         name, body = (found[1], found.start() + len(found[0].rstrip())) if found else (b"", 0)
         if named(name, b""):
-            return Part(name, text, is_test=True)
+            return FilePart(name, text, is_test=True)
         pieces, end = cut(text[body:], (key.start() for key in entry.finditer(text[body:])))
         keys = [key[1] if (key := entry.search(piece)) else b"" for piece in pieces]
-        inner = [Part(k, p, named(name, k)) for k, p in zip(keys, pieces, strict=True)]
-        return Part(name, text[:body], inner=inner, end=end)
+        inner = [FilePart(k, p, named(name, k)) for k, p in zip(keys, pieces, strict=True)]
+        return FilePart(name, text[:body], inner=inner, end=end)
 
-    def outline(data: bytes) -> Part:
+    def outline(data: bytes) -> FilePart:
         pieces, end = cut(data, (found.start() for found in header.finditer(data)))
-        return Part("", inner=list(map(section, pieces)), end=end)
+        return FilePart("", inner=list(map(section, pieces)), end=end)
 
     return outline
 
@@ -143,22 +143,22 @@ def statements(key: str, is_test: str) -> Outline:
     patterns match the start of a statement."""
     token = re.compile(rb""""(?:\\.|[^"\\\n])*"|'[^'\n]*'|(?:#|//).*|[\[\](){}\n]""")
 
-    def statement(text: bytes) -> Part:
+    def statement(text: bytes) -> FilePart:
         name = found[0] if (found := re.match(key.encode(), text.lstrip())) else text.strip()
         if re.match(is_test.encode(), text.lstrip()):
-            return Part(name, text, is_test=True)
+            return FilePart(name, text, is_test=True)
         if block := re.fullmatch(rb"(?s)(\s*[^\n]*\{)([ \t\r]*\n.*)\}", text):
             body = outline(block[2])
-            return Part(name, block[1], inner=body.inner, end=body.end + b"}")
-        return Part(name, text)
+            return FilePart(name, block[1], inner=body.inner, end=body.end + b"}")
+        return FilePart(name, text)
 
-    def outline(data: bytes) -> Part:
+    def outline(data: bytes) -> FilePart:
         depth, starts = 0, []
         for found in token.finditer(data):
             depth += (found[0] in (b"(", b"[", b"{")) - (found[0] in (b")", b"]", b"}"))
             if found[0] == b"\n" and depth <= 0:
                 starts.append(found.start())
         pieces, end = cut(data, starts)
-        return Part("", inner=list(map(statement, pieces)), end=end)
+        return FilePart("", inner=list(map(statement, pieces)), end=end)
 
     return outline

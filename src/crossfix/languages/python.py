@@ -23,7 +23,7 @@ from crossfix.languages.base import (
     SourceTree,
     parents,
 )
-from crossfix.languages.parts import Part, sections
+from crossfix.languages.parts import FilePart, sections
 
 _GRAMMAR = Grammar(
     "tree_sitter_python:language",
@@ -381,7 +381,7 @@ def _stands_in_for_a_runner(path: str, tree: SourceTree) -> bool | None:
     return path.partition("/")[0] not in tree.listing.children[""]
 
 
-def _doctests(data: bytes) -> Part:
+def _doctests(data: bytes) -> FilePart:
     try:
         with warnings.catch_warnings(action="ignore"):
             module = ast.parse(data)
@@ -403,15 +403,17 @@ def _doctests(data: bytes) -> Part:
                     end = lines[first.end_lineno or line]
                 if not data[start : start + first.col_offset].strip() and start >= done:
                     # A module's docstring, or its lack of one, has the same key in each version.
-                    docstring = Part("", data[start:end], ">>>" in (text or ""))
-                    parts.append(Part(name, data[done:start], inner=[docstring], owns_tests=True))
+                    docstring = FilePart("", data[start:end], ">>>" in (text or ""))
+                    parts.append(
+                        FilePart(name, data[done:start], inner=[docstring], owns_tests=True)
+                    )
                     done = end
         for child in ast.iter_child_nodes(node):
             if not isinstance(child, ast.expr):
                 visit(child, name)
 
     visit(module, "")
-    return Part("", inner=parts, end=data[done:])
+    return FilePart("", inner=parts, end=data[done:])
 
 
 _INI = sections(r"(tool:)?pytest\.|testenv|coverage:", indented_keys=False)

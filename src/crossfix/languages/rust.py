@@ -20,7 +20,7 @@ from crossfix.languages.base import (
     Runner,
     SourceTree,
 )
-from crossfix.languages.parts import Part, sections
+from crossfix.languages.parts import FilePart, sections
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -37,13 +37,13 @@ _ONLY_IN_TESTS = r"#\[\s*cfg\s*\(\s*(?:all\s*\((?:[^()]*,)?\s*)?(?:doc)?test\s*[
 _OUTCOMES: dict[str, CaseOutcome] = {"ok": "pass", "FAILED": "fail", "ignored": "skip"}
 
 
-def _outline(data: bytes) -> Part:
+def _outline(data: bytes) -> FilePart:
     root = _GRAMMAR.parse(data)
     items, done = _items(root, data, 0)
-    return Part("", inner=items, end=data[done:])
+    return FilePart("", inner=items, end=data[done:])
 
 
-def _items(parent: "Node", data: bytes, done: int) -> tuple[list[Part], int]:
+def _items(parent: "Node", data: bytes, done: int) -> tuple[list[FilePart], int]:
     """Each with the comments and attributes before it; and where the last ends."""
     items, attributes, comments_end = [], "", done
     for node in parent.named_children:
@@ -62,19 +62,19 @@ def _items(parent: "Node", data: bytes, done: int) -> tuple[list[Part], int]:
             # Such as `proptest!`.
             attributes += "#[test]" * bool(re.match(rb"[\w:]*(tests?|quickcheck)\s*!", text))
         if re.search(_ONLY_IN_TESTS, attributes) or key == ("mod_item", b"tests"):
-            items.append(Part((key, "test"), data[done:end], is_test=True))
+            items.append(FilePart((key, "test"), data[done:end], is_test=True))
         elif re.search(_TEST, attributes):
-            items.append(Part(key, data[done:end], is_test=True))
+            items.append(FilePart(key, data[done:end], is_test=True))
         else:
             above = data[done:comments_end]
-            inner = [Part("comment", above, is_test=bool(re.search(rb"/// ?```", above)))]
+            inner = [FilePart("comment", above, is_test=bool(re.search(rb"/// ?```", above)))]
             if body and body.type == "declaration_list":
                 members, last = _items(body, data, body.start_byte + 1)
                 opening = data[comments_end : body.start_byte + 1]
-                inner.append(Part("item", opening, inner=members, end=data[last:end]))
+                inner.append(FilePart("item", opening, inner=members, end=data[last:end]))
             else:
-                inner.append(Part("item", data[comments_end:end]))
-            items.append(Part(key, inner=inner, owns_tests=True))
+                inner.append(FilePart("item", data[comments_end:end]))
+            items.append(FilePart(key, inner=inner, owns_tests=True))
         attributes, done, comments_end = "", end, end
     return items, done
 

@@ -88,10 +88,10 @@ class ModelClient:
         if self.served.kind in _TRUNCATING and self.window.estimate(request) > self.window.tokens:
             self._cut(self.window.tokens)
         started, max_tokens = time.monotonic(), self.window.max_tokens(request)
-        config, wishes = self.servers.config, request.sampling
-        if wishes.max_tokens and not (config.max_tokens or config.thinking_tokens):
-            max_tokens = min(max_tokens, wishes.max_tokens)
-        thinks = wishes.thinks if config.thinking_tokens is None else config.thinking_tokens > 0
+        config, sampling = self.servers.config, request.sampling
+        if sampling.max_tokens and not (config.max_tokens or config.thinking_tokens):
+            max_tokens = min(max_tokens, sampling.max_tokens)
+        thinks = sampling.thinks if config.thinking_tokens is None else config.thinking_tokens > 0
         outage, rejections = Outage(self.servers, request.caller), 0
         spent = Usage()  # On a reply that never stopped thinking.
         while rejections < _MOST_REJECTIONS:

@@ -149,8 +149,8 @@ def take_up(
     stored = _as_stored(run, record, layers)
     left = differing(stored.model_dump(mode="json"), config.model_dump(mode="json"))
     left = list(dict.fromkeys(".".join(key.split(".")[:2]) for key in left))
-    wishes = record.delivery if trust.in_place else {}
-    left += [f"--{name}" for name, value in record.delivery.items() if value and not wishes]
+    asked = record.delivery if trust.in_place else {}
+    left += [f"--{name}" for name, value in record.delivery.items() if value and not asked]
     whose = f"{run.path} is a copy" if trust.own else foreign(run, record)
     if not trust.own:
         wanted = _missing_choices(stored, config, opens_model)
@@ -173,7 +173,7 @@ def take_up(
     if "checkout" in left:
         used = f"Those installed in {task.repo} are used" if place else "None are used"
         notify(f"A run holds no installed dependencies. {used}; --repo changes that.")
-    changes = {"task": task, "config": config.model_dump(mode="json"), "delivery": wishes}
+    changes = {"task": task, "config": config.model_dump(mode="json"), "delivery": asked}
     return record.model_copy(update=changes), config
 
 

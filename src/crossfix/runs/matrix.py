@@ -39,7 +39,7 @@ def invalidity(kind: TestKind, before: Outcome | None) -> str | None:
     return None
 
 
-class Coverage(BaseModel):
+class ProjectRun(BaseModel):
     """How much of the project's own tests was run on one patch."""
 
     commands: list[str] = []
@@ -79,7 +79,9 @@ class MatrixCandidate(BaseModel):
     excluded: str | None = Field(None, description="Why its patch cannot win. Its tests vote.")
     token_pairs: list[int] = Field([], description="Hashes from its changed lines, for similarity.")
     sets_aside: int = Field(0, description="Cases that its author says assert the bug.")
-    coverage: Coverage | None = Field(None, description="Unset: the project's tests were not run.")
+    coverage: ProjectRun | None = Field(
+        None, description="Unset: the project's tests were not run."
+    )
     examination: Examination | None = Field(None, description="Unset: it was not examined.")
 
     @property

@@ -7,7 +7,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
-from crossfix.config.sandbox import SandboxConfig
+from crossfix.config.schema import SandboxConfig
 from crossfix.core.errors import InputError
 from crossfix.core.files import GUEST
 from crossfix.sandboxes.base import Backend, Layout, Mount, Overlay, Result, Sandbox

@@ -11,7 +11,7 @@ from pathlib import Path
 from filelock import AsyncFileLock
 from platformdirs import user_cache_path
 
-from crossfix.config.sandbox import SandboxConfig
+from crossfix.config.schema import SandboxConfig
 from crossfix.core.errors import InputError
 from crossfix.sandboxes.base import Mount
 from crossfix.sandboxes.images import Engine, bind_options

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from crossfix.config.sandbox import SandboxConfig
+from crossfix.config.schema import SandboxConfig
 from crossfix.core.errors import InputError
 from crossfix.core.files import GUEST, remove
 from crossfix.sandboxes.base import Layout, Mount

@@ -11,7 +11,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from crossfix.config.sandbox import SandboxConfig
+from crossfix.config.schema import SandboxConfig
 from crossfix.core.errors import SandboxError
 from crossfix.sandboxes.base import Result
 from crossfix.sandboxes.process import complaint, finish
@@ -27,9 +27,9 @@ class OutputBuffer:
 
     def add(self, data: bytes) -> None:
         self.total += len(data)
-        room = self._half - len(self._head)
-        self._head += data[:room]
-        self._tail += data[room:]
+        bytes_left = self._half - len(self._head)
+        self._head += data[:bytes_left]
+        self._tail += data[bytes_left:]
         del self._tail[: -self._half]
 
     def value(self) -> bytes:

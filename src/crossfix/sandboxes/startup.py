@@ -9,7 +9,7 @@ import sys
 from collections.abc import Mapping
 from fnmatch import translate
 
-from crossfix.config.sandbox import SandboxConfig
+from crossfix.config.schema import SandboxConfig
 from crossfix.languages import ECOSYSTEMS, artifact_words
 from crossfix.sandboxes.base import Layout
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePosixPath
 
-from crossfix.config.sandbox import SandboxConfig
+from crossfix.config.schema import SandboxConfig
 from crossfix.core.files import GUEST
 from crossfix.sandboxes.base import Layout, Sandbox
 from crossfix.sandboxes.mounts import nested_mounts

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from hashlib import sha256
 
-from crossfix.config.selection import SelectionConfig
+from crossfix.config.schema import SelectionConfig
 from crossfix.core.concurrency import gather
 from crossfix.core.text import elide, printable
 from crossfix.runs.matrix import (
@@ -20,8 +20,7 @@ from crossfix.runs.matrix import (
     Patch,
 )
 from crossfix.selection.planner import Cell, deciding, plan
-from crossfix.selection.ranking import Votes, ties
-from crossfix.selection.similarity import token_pairs
+from crossfix.selection.ranking import Votes, ties, token_pairs
 from crossfix.testing import Baseline, Candidate, Examiner, Test, Verdict, baseline, verdict
 from crossfix.testing.judge import parallel_tests
 from crossfix.testing.project import ProjectResult

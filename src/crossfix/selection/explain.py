@@ -6,7 +6,7 @@ from textwrap import shorten
 from crossfix.core.text import counted, some
 from crossfix.runs.matrix import OWN_TESTS, PROJECT, REFEREE_AUTHOR, USER, MatrixTest
 from crossfix.runs.selection import Ruling, Selection, Standing, Strength
-from crossfix.selection.ranking import Place, Row, Votes, support, ties, twins_in_order
+from crossfix.selection.ranking import Ranked, Row, Votes, support, ties, twins_in_order
 
 NAMED = 3
 """Tests named in one line of evidence; the rest are counted."""
@@ -53,7 +53,7 @@ def explain(votes: Votes, executions: int, ruling: Ruling | None = None) -> Sele
     return selection
 
 
-def _standings(votes: Votes, groups: list[list[Place]]) -> Iterator[Standing]:
+def _standings(votes: Votes, groups: list[list[Ranked]]) -> Iterator[Standing]:
     ranked = [
         (name, place)
         for group in groups
@@ -102,7 +102,7 @@ def _in_one_line(script: str) -> str:
 
 
 class _Winner:
-    def __init__(self, votes: Votes, groups: list[list[Place]]) -> None:
+    def __init__(self, votes: Votes, groups: list[list[Ranked]]) -> None:
         self.votes = votes
         self.place, *self.tied = groups[0]
         self.row = self.place.row

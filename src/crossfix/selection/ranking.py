@@ -3,12 +3,14 @@
 Results are bit sets, with one bit for each test that has a vote and one for each of its cases.
 """
 
+import re
+import zlib
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from importlib.resources import files
-from itertools import groupby
+from itertools import groupby, pairwise
 from math import sqrt
 from operator import or_
 from statistics import fmean
@@ -17,7 +19,7 @@ import yaml
 from pydantic import ValidationError
 
 from crossfix.config import PRESET_NAMES
-from crossfix.config.selection import Rule, SelectionConfig
+from crossfix.config.schema import Rule, SelectionConfig
 from crossfix.core.errors import InputError
 from crossfix.core.task import TestKind
 from crossfix.runs.matrix import (
@@ -25,12 +27,38 @@ from crossfix.runs.matrix import (
     REFEREE_AUTHOR,
     USER,
     Matrix,
+    MatrixCandidate,
     MatrixSource,
     MatrixTest,
     Patch,
     read_matrix,
 )
-from crossfix.selection.similarity import similarity
+
+MOST_PAIRS = 256
+"""The smallest hashes are kept, which is the same sample of every patch."""
+_CHANGED_CODE = re.compile(rb"(?m)^(?!\+\+\+ |--- )[+-](?![ \t]*(?:# |//)).*")
+
+
+def token_pairs(diff: bytes) -> list[int]:
+    hashes = set[int]()
+    for line in _CHANGED_CODE.findall(diff):
+        tokens = re.findall(rb"\w+|\S", line)
+        hashes.update(zlib.crc32(b" ".join([line[:1], *pair])) for pair in pairwise(tokens))
+    return sorted(hashes)[:MOST_PAIRS]
+
+
+def similarity(candidates: Sequence[MatrixCandidate]) -> dict[str, float]:
+    """Each one's summed cosine with the others, duplicates included: right patches are alike."""
+    compared = [each for each in candidates if each.eligible and each.token_pairs]
+    weights = defaultdict[int, float](float)
+    for each in compared:
+        for pair in each.token_pairs:
+            weights[pair] += 1 / sqrt(len(each.token_pairs))
+    totals = {
+        each.name: sum(weights[pair] for pair in each.token_pairs) / sqrt(len(each.token_pairs)) - 1
+        for each in compared
+    }
+    return {each.name: round(totals.get(each.name, 0), 9) for each in candidates}
 
 
 def ignored(matrix: Matrix, config: SelectionConfig) -> dict[int, str]:
@@ -161,7 +189,7 @@ ROUNDING = 12
 
 
 @dataclass(frozen=True)
-class Place:
+class Ranked:
     row: Row
     score: float
     tier: tuple[int, ...]
@@ -220,12 +248,12 @@ SCORERS: dict[Rule, Callable[[Votes], list[float]]] = {
 }
 
 
-def ties(votes: Votes) -> list[list[Place]]:
+def ties(votes: Votes) -> list[list[Ranked]]:
     """The distinct patches in groups that tie, best first. In each, the winner comes first."""
     rule = votes.config.rule
     margin = votes.config.tie if rule in ("weighted", "self_tests") else 0
     places = [
-        Place(
+        Ranked(
             row,
             round(score, ROUNDING),
             (
@@ -236,7 +264,7 @@ def ties(votes: Votes) -> list[list[Place]]:
         for row, score in zip(votes.rows, SCORERS[rule](votes), strict=True)
     ]
     places.sort(key=lambda place: (place.tier, place.score), reverse=True)
-    groups: list[list[Place]] = []
+    groups: list[list[Ranked]] = []
     for _, tier in groupby(places, key=lambda place: place.tier):
         best = None
         for place in tier:

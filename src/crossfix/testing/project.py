@@ -9,7 +9,7 @@ from math import ceil
 from crossfix.core.concurrency import gather
 from crossfix.languages import find_runners, language_of
 from crossfix.languages.base import Runner
-from crossfix.runs.matrix import OWN_TESTS, PROJECT, Coverage
+from crossfix.runs.matrix import OWN_TESTS, PROJECT, ProjectRun
 from crossfix.testing.changed import changed_files
 from crossfix.testing.judge import Judge
 from crossfix.testing.relevance import by_relevance
@@ -61,13 +61,13 @@ class ProjectResult:
         return next((found for found in self.verdicts if found.failed), None)
 
     @property
-    def coverage(self) -> Coverage:
+    def coverage(self) -> ProjectRun:
         cut = [
             b
             for b, v in self.batches
             if "timeout" in (v.baseline.before.outcome, v.runs[0].outcome)
         ]
-        return Coverage(
+        return ProjectRun(
             commands=list(dict.fromkeys(batch.runner.usage for batch, _ in self.batches)),
             cases=len(
                 {

@@ -17,11 +17,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import PurePosixPath
-from uuid import uuid4
 
 from crossfix.core.errors import CrossfixError
-from crossfix.core.files import remove
 from crossfix.core.text import counted
+from crossfix.testing.judge import throwaway_folders
 from crossfix.testing.suite import Suite, Test
 from crossfix.tracing import provision, wording
 from crossfix.tracing.languages import Language
@@ -29,7 +28,6 @@ from crossfix.tracing.probing import Query, SourceFiles, languages_of, record, s
 from crossfix.tracing.records import Coverage, Recording
 from crossfix.workspace import Session, Workspace
 from crossfix.workspace.session import Call
-from crossfix.workspace.share import write_share
 
 Function = tuple[str, str]
 """File and name."""
@@ -247,32 +245,28 @@ async def _gather(ws: Workspace, suite: Suite, spectrum: _Spectrum) -> None:
     def stored(test: Test) -> str:
         return f'"$SHARE"/{shlex.quote(test.path)}'
 
-    scratch = ws.run.work / "throwaway" / uuid4().hex
-    folders = {"SHARE": scratch / "share", "JUNIT_DIR": scratch / "junit"}
     readonly = provision()
-    try:
-        await asyncio.to_thread(write_share, suite.share, folders["SHARE"])
-        folders["JUNIT_DIR"].mkdir()
-        async with ws.throwaway(
+    async with (
+        throwaway_folders(ws, suite.share) as folders,
+        ws.throwaway(
             suite.test_changes, writable=folders, readonly=readonly, tools={"cover": spectrum.tool}
-        ) as session:
-            for test in suite.of_kind("bug"):
-                await spectrum.add(session, stored(test), failures=True)
-            if not (failing := [case.name for case in spectrum.cases.values() if case.failed]):
-                return
-            others = [stored(test) for test in suite.of_kind("regression")]
-            for test in suite.of_kind("bug"):
-                script = test.script.decode(errors="replace")
-                if (wider := widen(script, failing)) != script:
-                    others.append(f"-c {shlex.quote(wider)} {stored(test)}")
-            for other in others:
-                await spectrum.add(session, other, failures=False)
-            if len(spectrum.cases) == len(failing):
-                top = rank(list(spectrum.cases.values()), ws.task.issue)[: 2 * SHOWN]
-                if command := nearby_tests(top, ws.start.paths):
-                    await spectrum.add(session, f"-c {shlex.quote(command)}", failures=False)
-    finally:
-        await asyncio.to_thread(remove, scratch)
+        ) as session,
+    ):
+        for test in suite.of_kind("bug"):
+            await spectrum.add(session, stored(test), failures=True)
+        if not (failing := [case.name for case in spectrum.cases.values() if case.failed]):
+            return
+        others = [stored(test) for test in suite.of_kind("regression")]
+        for test in suite.of_kind("bug"):
+            script = test.script.decode(errors="replace")
+            if (wider := widen(script, failing)) != script:
+                others.append(f"-c {shlex.quote(wider)} {stored(test)}")
+        for other in others:
+            await spectrum.add(session, other, failures=False)
+        if len(spectrum.cases) == len(failing):
+            top = rank(list(spectrum.cases.values()), ws.task.issue)[: 2 * SHOWN]
+            if command := nearby_tests(top, ws.start.paths):
+                await spectrum.add(session, f"-c {shlex.quote(command)}", failures=False)
 
 
 async def run_cases(ws: Workspace, suite: Suite, seconds: float) -> list[Case]:

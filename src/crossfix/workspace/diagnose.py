@@ -85,7 +85,7 @@ QUOTED = re.compile(r"['\"`]([^'\"`\n]+)['\"`]")
 
 
 @dataclass(frozen=True)
-class Suspect:
+class PossibleCause:
     check: str
     """Bash that succeeds if the sandbox has the thing after all."""
     message: str
@@ -180,7 +180,7 @@ class Diagnosis:
                 else:
                     yield match["d"] or match["e"] or match["f"]
 
-    def _withheld_files(self) -> Iterator[Suspect]:
+    def _withheld_files(self) -> Iterator[PossibleCause]:
         paths = [self._in_repository(n, f) for n in self._missing_paths() for f in self._folders]
         for module in self._missing_modules():
             for folder in (
@@ -194,7 +194,9 @@ class Diagnosis:
                 check = (
                     f"[[ -e {shlex.quote(os.path.relpath(path, f'./{self.start.subfolder}'))} ]]"
                 )
-                yield Suspect(check, f"{path} is withheld from the sandbox: {self._let_in(path)}")
+                yield PossibleCause(
+                    check, f"{path} is withheld from the sandbox: {self._let_in(path)}"
+                )
 
     def _files_of_module(self, path: str) -> Iterator[str]:
         module = self.start.top / path
@@ -214,7 +216,7 @@ class Diagnosis:
         )
         return f"if the model may read it, add --set {shlex.quote(f'sandbox.include={globs}')}"
 
-    def _variables(self, shell: Mapping[str, str]) -> Iterator[Suspect]:
+    def _variables(self, shell: Mapping[str, str]) -> Iterator[PossibleCause]:
         of_environment = re.search(r"environ|frozen os|\bos\.py", self._text)
         lines = [
             line for line in self._lines(NO_VARIABLE) if of_environment or "KeyError" not in line
@@ -230,10 +232,14 @@ class Diagnosis:
             for path, data in self._withheld_settings.items():
                 if sets.search(data):
                     remedy = f"{self._let_in(path)}, or give a value for tests with {passing}"
-                    yield Suspect(check, f"{name} is set in {path}, which is withheld: {remedy}")
+                    yield PossibleCause(
+                        check, f"{name} is set in {path}, which is withheld: {remedy}"
+                    )
             if name in shell and self.backend in ("bubblewrap", "none"):
                 remedy = f"if the model may read it, add {passing}"
-                yield Suspect(check, f"your shell's {name} is not passed to the sandbox: {remedy}")
+                yield PossibleCause(
+                    check, f"your shell's {name} is not passed to the sandbox: {remedy}"
+                )
 
     @cached_property
     def _withheld_settings(self) -> dict[str, bytes]:
@@ -241,13 +247,13 @@ class Diagnosis:
         withheld = (path for path in files if not os.path.lexists(self.base / path))
         return {path: read_head(self.start.top / path, 2**16) for path in islice(withheld, 2000)}
 
-    def _tools(self) -> Iterator[Suspect]:
+    def _tools(self) -> Iterator[PossibleCause]:
         for line in self._lines(NO_TOOL):
             for name in (next(filter(None, match)) for match in NO_TOOL.findall(line)):
                 if program := shutil.which(name):
                     remedy = self._show(Path(program).absolute().parent)
                     message = f"the sandbox lacks `{name}`, which your shell has: {remedy}"
-                    yield Suspect(f"command -v -- {shlex.quote(name)} >/dev/null", message)
+                    yield PossibleCause(f"command -v -- {shlex.quote(name)} >/dev/null", message)
 
     def _show(self, path: Path) -> str:
         if self.config.sandbox.image:
@@ -255,7 +261,7 @@ class Diagnosis:
         mounts = json.dumps([*map(str, self.config.sandbox.mounts), str(path)], ensure_ascii=False)
         return f"add --set {shlex.quote(f'sandbox.mounts={mounts}')}"
 
-    def _outside(self) -> Iterator[Suspect]:
+    def _outside(self) -> Iterator[PossibleCause]:
         if self.backend == "none":
             return
         here = self.start.top / self.start.subfolder
@@ -266,14 +272,14 @@ class Diagnosis:
                 "start its server with project.services" if path.is_socket() else self._show(path)
             )
             message = f"{path} lies outside the sandbox: {remedy}"
-            yield Suspect(f"[[ -e {shlex.quote(str(path))} ]]", message)
+            yield PossibleCause(f"[[ -e {shlex.quote(str(path))} ]]", message)
         for module in self._missing_modules():
             name = "/".join(module.split("/")[: 2 if module.startswith("@") else 1])
             for path in self._installed(name) if name.strip(".") else ():
                 where = path.parent if path.is_file() else path
                 message = f"the package {name}, in {where}, lies outside the sandbox"
                 check = f"[[ -e {shlex.quote(str(path))} ]]"
-                yield Suspect(check, f"{message}: {self._show(where)}")
+                yield PossibleCause(check, f"{message}: {self._show(where)}")
 
     def _is_lasting(self, path: Path) -> bool:
         """There on the host, outside the repository, and not what an earlier test left."""

@@ -160,7 +160,7 @@ async def text_edit(call: Call) -> int:
 
 
 @dataclass
-class Hunk:
+class PatchHunk:
     anchors: list[bytes] = field(default_factory=list)
     """Lines that come before it, such as a class's and then a method's."""
     lines: list[bytes] = field(default_factory=list)
@@ -173,7 +173,7 @@ class FilePatch:
     operation: str
     path: str
     moved_to: str = ""
-    hunks: list[Hunk] = field(default_factory=lambda: [Hunk()])
+    hunks: list[PatchHunk] = field(default_factory=lambda: [PatchHunk()])
 
 
 def parse_patch(patch: bytes) -> list[FilePatch]:
@@ -209,7 +209,7 @@ def _extend(file: FilePatch, line: bytes) -> bool:
         hunk.at_end = True
     elif line.startswith(b"@@"):
         if hunk.lines:
-            file.hunks.append(hunk := Hunk())
+            file.hunks.append(hunk := PatchHunk())
         # Models mix in the line numbers of a unified diff, and those are seldom right.
         if anchor := re.sub(rb"^@@( -[\d,]+ \+[\d,]+ @@.*)?", b"", line).strip():
             hunk.anchors.append(anchor)
@@ -220,13 +220,13 @@ def _extend(file: FilePatch, line: bytes) -> bool:
     return True
 
 
-def _body(hunk: Hunk) -> list[bytes]:
+def _body(hunk: PatchHunk) -> list[bytes]:
     """An empty line is one whose mark was left off, unless it only parts two sections."""
     joined = b"\n".join(hunk.lines).rstrip(b"\n")
     return [line or b" " for line in joined.split(b"\n")] if joined else []
 
 
-def _locate(path: str, lines: list[bytes], hunk: Hunk, old: list[bytes], start: int) -> int:
+def _locate(path: str, lines: list[bytes], hunk: PatchHunk, old: list[bytes], start: int) -> int:
     for anchor in hunk.anchors:
         later = range(start, len(lines))
         whole = (number for number in later if lines[number].strip() == anchor)

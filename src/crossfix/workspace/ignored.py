@@ -179,8 +179,8 @@ class Admission:
             return
         if stat.S_ISDIR(mode):
             self._visit_folder(path, place)
-        elif (wish := listed(path, self._include)) is not None:
-            self.files += [path] if wish else []
+        elif (included := listed(path, self._include)) is not None:
+            self.files += [path] if included else []
         elif place == "secret":
             self._withheld.append(path)
         elif place != "output" and (lines := safe_settings(self._top / path)):
@@ -191,8 +191,8 @@ class Admission:
             self._withheld.append(path)
 
     def _visit_folder(self, path: str, place: Place) -> None:
-        folder, wish = self._top / path, listed(path, self._include)
-        if wish is False or self._is_run(path):
+        folder, included = self._top / path, listed(path, self._include)
+        if included is False or self._is_run(path):
             return
         if SECRET_FOLDER.fullmatch(folder.name) and (place != "output" or folder.name[0] == "."):
             place = "secret"
@@ -202,7 +202,7 @@ class Admission:
             ):
                 self._take_dependencies(path)
                 return
-            if place != "folder" or wish:
+            if place != "folder" or included:
                 self.folders.append(path)
             marked = any(
                 os.access(folder / mark, os.F_OK) for mark in artifact_words("output_marks")

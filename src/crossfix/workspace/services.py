@@ -8,7 +8,7 @@ from dataclasses import replace
 from filelock import AsyncFileLock
 from platformdirs import user_cache_path
 
-from crossfix.config.project import Service
+from crossfix.config.schema import Service
 from crossfix.core.errors import SandboxError
 from crossfix.core.text import printable
 from crossfix.sandboxes.base import Result, Sandbox

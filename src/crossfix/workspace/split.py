@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import PurePosixPath
 
-from crossfix.config.project import ProjectConfig
+from crossfix.config.schema import ProjectConfig
 from crossfix.core.listing import Listing
 from crossfix.languages import is_test_path, language_of, outline_for
 from crossfix.languages.base import SourceTree

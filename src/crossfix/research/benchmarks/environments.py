@@ -11,7 +11,7 @@ from pathlib import Path
 
 from crossfix import sandboxes
 from crossfix.config import Config
-from crossfix.config.sandbox import SandboxConfig
+from crossfix.config.schema import SandboxConfig
 from crossfix.core.errors import InputError
 from crossfix.core.files import remove
 from crossfix.core.git import GitError, git, split_paths

@@ -10,7 +10,7 @@ from typing import Any
 from crossfix.config import Config, Layer
 from crossfix.config.layers import resolve
 from crossfix.config.model import LOCAL
-from crossfix.config.selection import SelectionConfig
+from crossfix.config.schema import SelectionConfig
 from crossfix.core.errors import InputError
 from crossfix.core.text import some
 from crossfix.models.profiles import find_profile
@@ -61,12 +61,12 @@ def plan_steps(
 
 
 @dataclass
-class Draft:
+class StepDraft:
     stage: Stage
     action: Action
     folder: str
     settings: dict[str, Any]
-    inputs: Callable[[], dict[str, list["Draft"]]] = dict
+    inputs: Callable[[], dict[str, list["StepDraft"]]] = dict
     """Asked for only if the step is to be made."""
     config: Config | None = None
     own_model: bool = False
@@ -112,7 +112,7 @@ class _Planner:
         first = f"{stage}/{candidate_name(1)}" if stage == "bench_post" else stage
         return not {*earlier} & {*self.file.stages} and bool(finished(self.file.out / first))
 
-    def drafts(self, stage: Stage) -> list[Draft]:
+    def drafts(self, stage: Stage) -> list[StepDraft]:
         match stage:
             case "prepare":
                 return [self.tasks(), *self.weights()]
@@ -146,33 +146,33 @@ class _Planner:
             raise InputError("`sft.base` and `rl.base` differ; an adapter fits only one model")
         return _trainable(next(iter(named), self.main.config.model.name))
 
-    def tasks(self) -> Draft:
+    def tasks(self) -> StepDraft:
         decided = {"tasks": self.task_set.identity, "records": self.task_set.content}
         # A sweep that never noted them cannot tell whether they changed.
         earlier = read_record(self.file.out / "prepare/tasks")
         if self.task_set.checkouts and not (earlier and "checkouts" not in earlier.settings):
             decided["checkouts"] = self.task_set.checkouts
-        return Draft("prepare", "tasks", "prepare/tasks", decided, config=self.main.config)
+        return StepDraft("prepare", "tasks", "prepare/tasks", decided, config=self.main.config)
 
-    def weights(self) -> list[Draft]:
+    def weights(self) -> list[StepDraft]:
         configs = [arm.config for arm in self.untrained] if "bench" in self.file.stages else []
         names = {name for config in configs for name in _served_names(config)}
         if {"sft", "rl", "bench_post"} & {*self.file.stages}:
             names.add(self._base())
-        draft = Draft("prepare", "weights", "prepare/weights", {"weights": sorted(names)})
+        draft = StepDraft("prepare", "weights", "prepare/weights", {"weights": sorted(names)})
         return [draft] if names else []
 
     def _runs(self, config: Config) -> dict[str, Any]:
         decided = {"tasks": self.task_set.identity, "task_timeout": self.file.task_timeout}
         return decided | _generation_settings(config)
 
-    def smoke(self, arm: Arm) -> Draft:
-        draft = Draft("test", "smoke", f"{arm.prefix}test", self._runs(arm.config))
+    def smoke(self, arm: Arm) -> StepDraft:
+        draft = StepDraft("test", "smoke", f"{arm.prefix}test", self._runs(arm.config))
         draft.config, draft.inputs = arm.config, lambda: {"tasks": [self.tasks()]}
         draft.own_model = bool(_served_names(arm.config))
         return draft
 
-    def seeds(self, arm: Arm) -> list[Draft]:
+    def seeds(self, arm: Arm) -> list[StepDraft]:
         stage: Stage = "bench_post" if arm.trained else "bench"
         drafts = []
         for number in range(arm.config.first_candidate, arm.config.first_candidate + arm.config.k):
@@ -183,10 +183,10 @@ class _Planner:
             decided = self._runs(config) | {"grade": self.file.grade.model_dump()}
             inputs = partial(self._model_inputs, arm)
             own_model = bool(_served_names(config))
-            drafts.append(Draft(stage, "generate", folder, decided, inputs, config, own_model))
+            drafts.append(StepDraft(stage, "generate", folder, decided, inputs, config, own_model))
         return drafts
 
-    def _model_inputs(self, arm: Arm) -> dict[str, list[Draft]]:
+    def _model_inputs(self, arm: Arm) -> dict[str, list[StepDraft]]:
         if not arm.trained:
             return {"tasks": [self.tasks()]}
         return {
@@ -201,43 +201,45 @@ class _Planner:
             raise InputError("every task would be trained on, which leaves none for `bench_post`")
         return {"train": self.file.train.model_dump(mode="json")}
 
-    def synth(self) -> Draft:
+    def synth(self) -> StepDraft:
         decided = self._split() | {"synth": self.file.synth.model_dump()}
         inputs = {"tasks": [self.tasks()], "candidates": self.seeds(self.main)}
-        return Draft("synth", "synth", "synth", decided, lambda: inputs)
+        return StepDraft("synth", "synth", "synth", decided, lambda: inputs)
 
-    def sft(self) -> Draft:
+    def sft(self) -> StepDraft:
         config = self.trained().config
         decided = {
             "base": self._base(),
             "sft": self.file.sft.model_dump(exclude={"base"}),
             "template": template_options(config.model),
         }
-        return Draft("sft", "sft", "sft", decided, lambda: {"data": [self.synth()]}, own_model=True)
+        return StepDraft(
+            "sft", "sft", "sft", decided, lambda: {"data": [self.synth()]}, own_model=True
+        )
 
-    def rl(self) -> Draft:
+    def rl(self) -> StepDraft:
         if self._uses("sft") and self.file.sft.per_phase:
             raise InputError("`rl` trains one adapter, so it cannot follow `sft.per_phase`")
         config = self._config(_trained_layer(self.main.config, self._base()))
         own = {"base": self._base(), "rl": self.file.rl.model_dump(exclude={"base"})}
         decided = own | self._split() | _generation_settings(config)
         inputs = {"tasks": [self.tasks()], "adapters": [self.sft()] if self._uses("sft") else []}
-        return Draft("rl", "rl", "rl", decided, lambda: inputs, config, own_model=True)
+        return StepDraft("rl", "rl", "rl", decided, lambda: inputs, config, own_model=True)
 
-    def select(self, arm: Arm) -> Draft:
+    def select(self, arm: Arm) -> StepDraft:
         referee = self.file.tts.referee
         decided = _selection_settings(arm.config, referee=referee)
         decided |= {"tasks": self.task_set.identity, "grade": self.file.grade.model_dump()}
         prefix = f"variants/{UNTRAINED}/" if arm.name == UNTRAINED else arm.prefix
 
-        def inputs() -> dict[str, list[Draft]]:
+        def inputs() -> dict[str, list[StepDraft]]:
             model = self._model_inputs(arm) if referee else {"tasks": [self.tasks()]}
             return model | {"candidates": self.seeds(arm)}
 
         own_model = referee and bool(_served_names(arm.config))
-        return Draft("tts", "select", f"{prefix}tts", decided, inputs, arm.config, own_model)
+        return StepDraft("tts", "select", f"{prefix}tts", decided, inputs, arm.config, own_model)
 
-    def report(self) -> Draft:
+    def report(self) -> StepDraft:
         arms = self.compared()
         if self._uses("tts"):
             systems = {arm.name: [self.select(arm)] for arm in arms}
@@ -247,7 +249,7 @@ class _Planner:
         described = list(systems)[-1 if arms[-1].trained else 0]
         note = None if arms[-1].trained or not self._uses("synth") else NOT_TRAINED
         decided = {"systems": list(systems), "system": described, "note": note}
-        return Draft("report", "report", "report", decided, lambda: systems)
+        return StepDraft("report", "report", "report", decided, lambda: systems)
 
 
 class StepGraph:
@@ -258,7 +260,7 @@ class StepGraph:
         self.steps: dict[str, Step] = {}
         self._folders: dict[str, str] = {}
 
-    def add(self, draft: Draft, needed_by: Stage) -> str:
+    def add(self, draft: StepDraft, needed_by: Stage) -> str:
         """The folder of its output. A variant shares every step that it does not change."""
         if draft.folder not in self._folders:
             self._folders[draft.folder] = self._folders.get(key := _twin_key(draft), draft.folder)
@@ -267,7 +269,7 @@ class StepGraph:
                 self.steps[draft.folder] = self._step(draft, needed_by)
         return self._folders[draft.folder]
 
-    def _step(self, draft: Draft, needed_by: Stage) -> Step:
+    def _step(self, draft: StepDraft, needed_by: Stage) -> Step:
         step = Step(
             stage=draft.stage,
             action=draft.action,
@@ -291,7 +293,7 @@ class StepGraph:
         return step
 
 
-def _twin_key(draft: Draft) -> str:
+def _twin_key(draft: StepDraft) -> str:
     """Only generation is shared: its settings say all that there is to its inputs."""
     shared = draft.action in ("smoke", "generate")
     return digest([draft.stage, draft.settings if shared else draft.folder])
