@@ -97,6 +97,10 @@ async def real_fix(row, scratch):
         ]
         if any("no longer runs" in lack for lack in run.selection.missing):
             old += re.findall(r"(?m)^-\s*def (test\w+)", row["test_patch"])
+        if "it passes on the starting tree" in run.selection.ignored_tests.values() and not attempt:
+            # The case fails only after others, so leave it to crossfix to run the changed files.
+            (folder / "share/tests/bug/real.sh").unlink()
+            continue
         if not set(old) - set(set_aside):
             break
         set_aside += old
