@@ -155,7 +155,7 @@ async def test_new_and_renamed_cases_are_fine(attempt):
 )
 async def test_a_bug_test_that_only_reads_the_source(attempt, told, bug):
     assert "no valid bug test is shown to run" in missing(await attempt(repair(bug=bug)))
-    assert "bug/t.sh does not run the code that you changed" in told()
+    assert "bug/t.sh is not shown to run the code that you changed" in told()
 
 
 async def test_a_syntax_error_with_a_grep(attempt):
@@ -167,10 +167,10 @@ async def test_a_syntax_error_with_a_grep(attempt):
 @pytest.mark.parametrize(
     ("regression", "said"),
     [
-        ("true", "does not run the code"),
-        ("", "does not run the code"),
-        ("python3 -c 'import calc'", "does not run the code"),
-        (f"{KEEPS_MEAN} || true", "does not run the code"),
+        ("true", "is not shown to run the code"),
+        ("", "is not shown to run the code"),
+        ("python3 -c 'import calc'", "is not shown to run the code"),
+        (f"{KEEPS_MEAN} || true", "is not shown to run the code"),
         ("python3 -m unittest tests/tpyo.py | tail", "does not pass on the original code"),
         ("python3 tpyo.py\necho done", "every command of a test counts"),
     ],
@@ -284,7 +284,7 @@ async def test_when_time_is_short_the_likeliest_tests_run_and_the_rest_are_count
     run = await attempt(repair(), files, {"project.test_seconds": 1})
     coverage = run.read_matrix().candidate("01").coverage
     assert (missing(run), coverage.cases, coverage.left) == ("", 2, 3)
-    assert "3 less relevant did not run" in run.report.read_text()
+    assert "3 files did not run" in run.report.read_text()
 
 
 async def test_a_patch_that_makes_an_existing_test_hang(attempt):
@@ -321,3 +321,35 @@ def test_every_command_of_a_script_counts(tmp_path, text, outcome):
     env = os.environ | {"BASH_ENV": str(GUEST / "every_command.sh"), "JUNIT_DIR": str(tmp_path)}
     done = subprocess.run(["bash", "t.sh"], cwd=tmp_path, env=env, capture_output=True)
     assert ("fail" if done.returncode or (tmp_path / ".failed").exists() else "pass") == outcome
+
+
+async def test_an_added_import_does_not_make_loading_the_file_count(attempt):
+    bug = python("import inspect; assert 'if xs' in inspect.getsource(mean)")
+    assert "no valid bug test" in missing(await attempt(repair(f"import re\n{RIGHT}", bug)))
+
+
+async def test_the_stated_command_must_pass_after_apply_too(attempt):
+    files = {"calc.py": SOURCE, "tests/a.sh": KEEPS_MEAN}
+    steps = repair(RIGHT, SHOWS_BUG, None, put("tests/draft.sh", "false"))
+    stated = {"project.test": "for test in tests/*.sh; do bash $test || exit; done"}
+    assert "once it is applied" in missing(await attempt(steps, files, stated))
+
+
+async def test_of_two_right_fixes_the_one_that_leaves_no_failing_test_wins(attempt):
+    drafts = repair(RIGHT, SHOWS_BUG, None, put("tests/test_draft.py", "import nothing_here"))
+    run = await attempt({1: drafts, 2: repair(RIGHT.replace("if xs", "if len(xs) > 0"))})
+    assert (run.read().winner, missing(run)) == ("02", "")
+
+
+async def test_in_the_papers_preset_a_rivals_tests_are_witnesses_too(attempt):
+    longer = RIGHT.replace("if xs", "if len(xs) > 0")
+    steps = {1: {"fix": repair()["fix"]}, 2: repair(longer, regression=KEEPS_MEAN)}
+    run = await attempt(steps, NO_TESTS, preset="paper")
+    assert (run.read().winner, missing(run)) == ("01", "")
+
+
+async def test_in_the_papers_preset_the_good_cases_of_a_failing_script_count(attempt):
+    cases = put('"$SHARE/cases.py"', HEAD + TOTAL + MEAN.replace("1.5", "9"))
+    steps = repair(BREAKS_TOTAL, regression='PYTHONPATH="$SHARE:." python3 -m unittest cases')
+    steps["reproduce"] = [f"{cases}; {DONE}"]
+    assert "test_total" in missing(await attempt(steps, NO_TESTS, preset="paper"))

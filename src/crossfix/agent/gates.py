@@ -142,7 +142,7 @@ class Gates:
     ) -> list[str]:
         """Why the tests that pass are not the evidence that they seem to be."""
         lines = [
-            f"{_name(verdict.test)} does not run the code that you changed, so it does not count."
+            f"{_name(verdict.test)} is not shown to run the code that you changed."
             for verdict in verdicts
             if verdict.test.label in examination.idle
         ]
@@ -207,10 +207,9 @@ def _passing(
 ) -> list[str]:
     passed = [_name(verdict.test) for verdict in verdicts if verdict.valid]
     if project.batches:
-        passed.append(
-            "the existing tests"
-            + f" ({counted(project.coverage.cases, 'case')})" * bool(project.coverage.cases)
-        )
+        cases = project.coverage.cases
+        which = "the likeliest existing tests" if project.left else "the existing tests"
+        passed.append(which + f" ({counted(cases, 'case')})" * bool(cases))
     lines = (
         [f"With your patch, these pass: {', '.join(passed)}."]
         if passed

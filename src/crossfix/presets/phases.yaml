@@ -26,7 +26,7 @@ agent:
         2. Write `$SHARE/tests/bug/NAME.sh` (the folder exists), a bash script that runs just those cases and exits 0 only if they pass. It will be run from the root of a fresh copy of the repository, with your test files and $SHARE but an empty /tmp. If the runner can write JUnit XML, send that to "$JUNIT_DIR/".
         Other engineers' fixes will be judged by your test, so any right fix must pass it. Assert the behaviour that the issue wants, through the public interface, and no wording, private name or design that it leaves open. Cover its example, and the close variants that it implies, which a shallow fix would miss.
         {% if gates %}
-        `phase done` runs the script on the original code and shows you how it fails, so you need not run it first.
+        `phase done` runs the script on the original code and tells you if it does not fail there, so you need not run it first.
         {% else %}
         Run the script, and check that it fails for the reason in the issue.
         {% endif %}

@@ -47,7 +47,7 @@ class ProjectRun(BaseModel):
     files: int = 0
     cut_short: int = Field(0, description="Files of a run that reached its time limit.")
     left: int = Field(0, description="Files for which there was no time.")
-    set_aside: dict[str, str] = Field({}, description="Cases that it fails, with the reason.")
+    broken: int = Field(0, description="Files of a run in which nothing passed at the start.")
 
 
 class Examination(BaseModel):
@@ -55,7 +55,8 @@ class Examination(BaseModel):
 
     witnesses: dict[TestKind, str] = Field({}, description="A test that runs the changed code.")
     only_nearby: bool = Field(False, description="The regression test runs no changed function.")
-    idle: list[str] = Field([], description="Tests that pass with the changed code spoiled.")
+    idle: list[str] = Field([], description="Tests that are not shown to run the changed code.")
+    set_aside: dict[str, str] = Field({}, description="Cases that it fails, with the reason.")
     after_apply: list[str] = Field([], description="What fails with its test changes in place.")
     unnoticed: list[str] = Field([], description="Changed lines that no bug test needs.")
 
@@ -146,6 +147,15 @@ class Matrix(BaseModel):
         """All that a candidate, which made that patch, lacks in order to be verified."""
         counting = [test for test in self.tests if not test.problem]
         failed = [test for test in counting if patch.tested_as(test) and not test.passed_by(patch)]
+        # Where ranking goes by exit codes, a script that fails at the start still has good cases.
+        failed += [
+            test
+            for test in self.tests
+            if test.kind == "regression"
+            and test.before == "fail"
+            and not (test.unstable or test.flaw)
+            and test.cases.keys() & test.missed.get(name, ())
+        ]
         doubts = [f"it fails {test.label}{_cases(test, patch)}" for test in failed]
         if not all(patch.tested_as(test) for test in counting):
             doubts.append("not every test was run on it")

@@ -14,6 +14,7 @@ from crossfix.runs.matrix import (
     OWN_TESTS,
     PROJECT,
     USER,
+    Examination,
     Matrix,
     MatrixCandidate,
     MatrixTest,
@@ -24,6 +25,7 @@ from crossfix.selection.ranking import Votes, ties, token_pairs
 from crossfix.testing import Baseline, Candidate, Examiner, Test, Verdict, baseline, verdict
 from crossfix.testing.judge import parallel_tests
 from crossfix.testing.project import ProjectResult
+from crossfix.testing.suite import KINDS
 from crossfix.testing.verdicts import affordable_repeats
 from crossfix.workspace.changes import Changes
 
@@ -101,7 +103,8 @@ class CrossTest:
                 await self._confirm(deciding(votes))
             await self._verify_a_twin(winner)
             now = self.votes
-            if now.ignored == votes.ignored and ties(now)[0][0].row.patch == winner:
+            same = now.ignored == votes.ignored and ties(now)[0][0].row.patch == winner
+            if same and not plan(now, whole_tie=whole_tie):
                 return
 
     async def verify(self, name: str, patch: Patch) -> bool:
@@ -117,11 +120,20 @@ class CrossTest:
         ]
         await gather(self._run(Cell(index, None)) for index in failed)
         await self._confirm(Cell(index, patch) for index in dict.fromkeys([*own, *failed]))
-        verdicts = await self._verdicts(patch, first=own)
         project = self._project.get(patch, ProjectResult())
-        self.matrix.candidate(name).examination = await self._examiner.examine(
-            candidate.suite, self._fix(patch), verdicts, project
-        )
+
+        async def examine() -> Examination:
+            verdicts = await self._verdicts(patch, first=own)
+            return await self._examiner.examine(
+                candidate.suite, self._fix(patch), verdicts, project
+            )
+
+        found = await examine()
+        untried = [index for index in self._tests if entries[index].before is None]
+        if len(found.witnesses) < len(KINDS) and untried:
+            await gather(self._run(Cell(index, None)) for index in untried)
+            found = await examine()
+        self.matrix.candidate(name).examination = found
         return not self.matrix.doubts(name, patch)
 
     async def find_unnoticed(self, name: str, patch: Patch) -> None:
@@ -247,6 +259,7 @@ class CrossTest:
             self.matrix.tests[index],
             self._config.count_cases,
         )
+        by_cases |= test.author == PROJECT
         expected: Baseline | None = None
         if self._judge.known(test, {}):
             expected = await baseline(self._judge, test)

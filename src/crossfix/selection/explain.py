@@ -17,7 +17,12 @@ STRENGTHS = {
     "weak": "weak: it passes a bug test, but is not verified",
     "none": "absent: no test shows that it fixes anything",
 }
-TIE_BREAKS = ("sets the fewest cases aside", "is most like the others", "has the shortest patch")
+TIE_BREAKS = (
+    "leaves the tests passing once applied",
+    "sets the fewest cases aside",
+    "is most like the others",
+    "has the shortest patch",
+)
 RULINGS = {
     "separated": "wrote a test that separates them",
     "alike": "found them alike",
@@ -208,8 +213,11 @@ class _Winner:
                 yield f"{test.label}{_with_cases(test)} runs: {_in_one_line(test.command)}"
         yield from self._project()
         if found := self.entry.examination:
+            for reason in dict.fromkeys(found.set_aside.values()):
+                cases = [case for case, why in found.set_aside.items() if why == reason]
+                yield f"Set aside as asserting the bug: {some(cases, NAMED)}. The reason: {reason}"
             if found.idle:
-                yield f"These pass even with the changed code spoiled: {some(found.idle, NAMED)}."
+                yield f"These are not shown to run the changed code: {some(found.idle, NAMED)}."
             if found.only_nearby:
                 yield "No regression test runs a function that it changes, only others beside it."
             if found.unnoticed:
@@ -231,22 +239,19 @@ class _Winner:
             yield "No tests of the project's own were found; `project.test` names a command."
             return
         if not coverage.commands:
-            yield "None of the project's own tests passes on the starting tree, in the sandbox."
+            how = "ends in time" if coverage.left else "passes"
+            yield f"None of the project's own tests {how} on the starting tree, in the sandbox."
             return
         ran = f"The project's own tests were run, as in `{'` and `'.join(coverage.commands)}`"
         if coverage.cases:
             ran += f": {counted(coverage.cases, 'case')}"
             ran += f" in {counted(coverage.files, 'file')}" * bool(coverage.files)
-        late = [
-            *(
-                [f"{counted(coverage.cut_short, 'file')} of those ran only in part"]
-                * bool(coverage.cut_short)
-            ),
-            *([f"{coverage.left:,} less relevant did not run"] * bool(coverage.left)),
-        ]
-        broke = any(t.name == OWN_TESTS and not t.passed_by(self.row.patch) for t in tests)
-        rest = f"; {' and '.join(late)}" + " (`project.test_seconds` gives more time)" * (not broke)
-        yield f"{ran}{rest if late else ''}."
-        for reason in dict.fromkeys(coverage.set_aside.values()):
-            cases = [case for case, why in coverage.set_aside.items() if why == reason]
-            yield f"Set aside as asserting the bug: {some(cases, NAMED)}. The reason: {reason}"
+        yield f"{ran}."
+        late = [f"{counted(coverage.cut_short, 'file')} ran only in part"] * bool(
+            coverage.cut_short
+        )
+        late += [f"{counted(coverage.left, 'file')} did not run"] * bool(coverage.left)
+        if late and all(t.passed_by(self.row.patch) for t in tests if t.name == OWN_TESTS):
+            yield f"For lack of time, {' and '.join(late)}; `project.test_seconds` gives more."
+        if coverage.broken:
+            yield f"In {counted(coverage.broken, 'file')}, no test passes on the starting tree."

@@ -120,6 +120,11 @@ class Votes:
         self.similarity = similarity(matrix.candidates) if agreeing and config.similarity else {}
         # A case that another fix keeps passing does not assert the bug.
         self._sets_aside = {each.name: each.sets_aside * agreeing for each in matrix.candidates}
+        self._unfit = {
+            c.name
+            for c in matrix.candidates
+            if agreeing and c.examination and c.examination.after_apply
+        }
         self.rows.sort(key=self.tie_breaks)
         self.attained = reduce(or_, (row.passed for row in self.rows), 0) & self.all
         """Passed by some patch. A test that no patch passes cannot tell them apart."""
@@ -154,10 +159,11 @@ class Votes:
     def written_by(self, author: str) -> int:
         return self.suites["bug"].get(author, 0) | self.suites["regression"].get(author, 0)
 
-    def tie_breaks(self, row: Row) -> tuple[int, float, int]:
+    def tie_breaks(self, row: Row) -> tuple[bool, int, float, int]:
         """Lower is better."""
         sets_aside = max(self._sets_aside[name] for name in row.patch.names)
-        return sets_aside, -self.similarity.get(row.patch.name, 0), row.patch.size
+        unfit = self._unfit.issuperset(row.patch.names)
+        return unfit, sets_aside, -self.similarity.get(row.patch.name, 0), row.patch.size
 
     def tier(self, passed: int) -> tuple[int, ...]:
         """What counts before any score: the user's tests, fixing anything, the project's tests."""

@@ -62,7 +62,8 @@ class AppliedTree:
             await self.judge.repeat(before, {}, 1)
             expected = await baseline(self.judge, before)
         # A new file is no part of the starting tree, but its runner may take others along.
-        if new and (failing := self._failing(expected if old or expected.valid else None, after)):
+        runs = bool(new or not batch.files)
+        if runs and (failing := self._failing(expected if old or expected.valid else None, after)):
             return {f"{some(failing, 3)} fails": after}
         lost = [
             case
@@ -73,8 +74,8 @@ class AppliedTree:
         ]
         if lost:
             return {f"{some(lost, 3)} no longer runs": after}
-        unexplained = after.outcome != "pass" and new and "fail" not in after.cases.values()
-        if unexplained and not expected.failed:
+        unexplained = after.outcome != "pass" and runs and "fail" not in after.cases.values()
+        if unexplained and not (expected.failed and (old or not batch.files)):
             return {f"the tests in {some(batch.files, 3) or 'the project'} fail": after}
         return {}
 

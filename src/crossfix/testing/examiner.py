@@ -50,7 +50,11 @@ class Examiner:
         """Whether the tests that a patch passes run it, and whether it can be applied as it is."""
         reach = Reach(self.judge, fix, await self._changed(fix))
         passed = [v for v in (*verdicts, *project.verdicts) if v.valid and v.passed]
-        found = Examination()
+        found = Examination(
+            set_aside={
+                c: why for v in (*verdicts, *project.verdicts) for c, why in v.excused.items()
+            }
+        )
 
         async def applied() -> None:
             found.after_apply = list(await self.after_apply(suite, fix, project))
@@ -79,11 +83,11 @@ class Examiner:
         """Whether a test that passes on `tree` names files which those patches change, and yet
         runs none of them. It judges their text, which any other right fix would fail."""
         source = self._workspace.source
-        paths = {path for fix in fixes for path in fix if names(passed.test, path)}
+        paths = {path for fix in fixes for path in fix}
         there = [p for p in sorted(paths) if tree.get(p, p in source.listing.files)]
-        whole = [ChangedFile(path, source.read(path), tree.get(path)) for path in there]
-        if not whole or passed.test.given:
+        if passed.test.given or not any(names(passed.test, path) for path in there):
             return False
+        whole = [ChangedFile(path, source.read(path), tree.get(path)) for path in there]
         unchanged = [replace(file, before=file.file.data) for file in whole]
         return await Reach(self.judge, tree, unchanged).avoided(passed)
 

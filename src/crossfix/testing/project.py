@@ -51,6 +51,7 @@ class ProjectResult:
     batches: list[tuple[Batch, Verdict]] = field(default_factory=list)
     """Those that show anything, most relevant first."""
     left: int = 0
+    broken: int = 0
 
     @property
     def verdicts(self) -> list[Verdict]:
@@ -80,7 +81,7 @@ class ProjectResult:
             files=sum(bool(language_of(path)) for batch, _ in self.batches for path in batch.files),
             cut_short=sum(len(batch.files) for batch in cut),
             left=self.left,
-            set_aside={case: why for v in self.verdicts for case, why in v.excused.items()},
+            broken=self.broken,
         )
 
 
@@ -153,6 +154,8 @@ class ProjectTests:
                     result.batches.append((batch, found))
                 elif found.baseline.outcome == "timeout":
                     result.left += len(batch.files)
+                else:
+                    result.broken += len(batch.files)
         for batch in [] if result.batches else self._stated:
             found = await self._try(batch, self.first_limit(batch), fix, set_aside)
             result.batches += [(batch, found)] * found.valid

@@ -74,22 +74,22 @@ class Reach:
         return found
 
     def _spoiled(self, test: Test, scope: Scope, *, armed: bool) -> Changes:
+        """Only the deepest kind of change is spoiled: functions, else other code, else data. So
+        an added import or a new version number does not make loading a file count."""
         tree = dict(self.tree)
-        # A macro or a constant is compiled, never run, so only the compiler can show its use.
-        edited = [file for file in self.changed if file.hunks]
-        declarations = edited and not any(file.changed_functions for file in edited)
+        edited_code = [file for file in self.changed if file.hunks and file.functions is not None]
+        in_functions = any(file.changed_functions for file in edited_code)
         for changed in self.changed:
-            path, file = changed.path, changed.file
-            data, language = file.data, language_of(path)
-            runs = not declarations or (
-                language and language.grammar and language.grammar.runs_on_load
-            )
-            if changed.functions is not None and scope == "functions":
-                data = spoil(path, data, changed.changed_functions, on_load=False, armed=armed)
-            elif changed.functions is not None and runs:
-                on_load = changed.changed_outside_functions
-                data = spoil(path, data, changed.functions, on_load=on_load, armed=armed)
-            elif scope == "files" and armed and file.mode != SYMLINK:
+            path, file, language = changed.path, changed.file, language_of(changed.path)
+            data, is_code = file.data, changed.functions is not None
+            loads = language and language.grammar and language.grammar.runs_on_load
+            if scope == "functions":
+                chosen = changed.changed_functions
+                data = spoil(path, data, chosen, on_load=False, armed=armed) if chosen else data
+            elif changed.functions is not None and (in_functions or loads or not edited_code):
+                data = spoil(path, data, changed.functions, on_load=not in_functions, armed=armed)
+            # A macro or a constant is compiled, never run, so only the compiler can show its use.
+            elif armed and file.mode != SYMLINK and (is_code or not edited_code):
                 # A test that names the file may only be searching its text, which so has to stay.
                 data = _NONSENSE + (data if names(test, path) else b"")
             if data != file.data:
