@@ -196,7 +196,8 @@ def test_a_maven_task_in_an_image_like_multi_swe_benchs(
         crossfix("grade", folder.path, env=images.harness_environment(engine))
     assert_nothing_leaked(server, folder)
     assert "add subtracts\n\nSums are off\n\n1 + 2 gives -1" in server.calls[0].prompt
-    (own,) = json.loads(folder.run("google__gson-7").matrix.read_text())["tests"]
+    own, project = json.loads(folder.run("google__gson-7").matrix.read_text())["tests"]
+    assert (project["author"], project["after"]) == ("project", {"01": "pass"})
     assert (own["before"], own["after"]) == ("fail", {"01": "pass"})
     (line,) = read_lines(folder.predictions)
     assert (line["org"], line["repo"], line["number"]) == ("google", "gson", 7)

@@ -39,7 +39,7 @@ def test_a_fix_on_llama_cpp_survives_an_overflow_and_keeps_its_cache(crossfix, r
     model = {"name": f"local:{smollm.as_gguf()}", "context_tokens": 2048, "routes": routes}
     settings = {
         "model": model | {"serve": {"args": ["--log-file", str(server_log)]}},
-        "agent": {"limits": {"phase_turns": 12, "turns": 14}},
+        "agent": {"limits": {"phase_turns": 12, "turns": 14}, "direct": {"when": "never"}},
     }
     (tmp_path / "config.yaml").write_text(json.dumps(settings))
     done = crossfix(

@@ -153,7 +153,10 @@ async def select(
                 _copy_candidate(source, run.candidate(name))
         if in_git or base is not None:
             record.compared = await take_changes(task.repo, run, in_git, base, observer.notify)
-        elif len(sources) == 1 and not _has_changes(only := run.candidates()[0]):
+        # An agent's run that made no patch is a result, not a mistake of the caller's.
+        elif len(sources) == 1 and not (
+            (only := run.candidates()[0]).log.exists() or _has_changes(only)
+        ):
             raise InputError(f"{only.name} is empty, so there is no change to test")
         for folder in run.candidates() if set_aside else []:
             _set_aside(folder, set_aside)
