@@ -120,7 +120,7 @@ async def test_a_branch_from_a_worktree_with_a_submodule_and_crlf(run_fix, repo,
 async def test_a_patch_that_calls_uncommitted_code_makes_no_branch(run_fix, repo):
     write(repo, {"plus.sh": "echo $(($1 + $2))\n"})
     script = {1: repair("""sed -i '1s/.*/add() { bash plus.sh "$@"; }/' calc.sh""")}
-    with pytest.raises(api.DeliveryError, match=r"not in HEAD \(without them it fails bug/add"):
+    with pytest.raises(api.DeliveryError, match=r"not in HEAD \(without them it fails 01/bug/add"):
         await run_fix(script, branch="fix")
     assert git(repo, "branch") == "* main"
     commit(repo, {})
@@ -128,12 +128,13 @@ async def test_a_patch_that_calls_uncommitted_code_makes_no_branch(run_fix, repo
 
 
 async def test_a_later_branch_is_tested_on_head_with_its_own_test_files(run_fix, repo, tmp_path):
-    files = {"one.sh": "one() { echo 1; }\n", "tests/sub.sh": '. ./one.sh\n[ "$(one)" = 1 ]\n'}
+    test = example.FILES["tests/sub.sh"] + '. ./one.sh\n[ "$(one)" = 1 ]\n'
+    files = {"one.sh": "one() { echo 1; }\n", "tests/sub.sh": test}
     commit(repo, files)
     run = await run_fix({1: repair(WITH_TEST)}, out=tmp_path / "elsewhere")
     assert api.load_run().path == run.path
     commit(repo, {"one.sh": "one() { echo 2; }\n"})
-    with pytest.raises(api.DeliveryError, match=r"HEAD has moved.*fails regression/sub"):
+    with pytest.raises(api.DeliveryError, match=r"HEAD has moved.*fails 01/regression/sub"):
         await api.apply(branch="fix")
     commit(repo, {"tests/sub.sh": files["tests/sub.sh"].replace("1", "2")})
     assert (await api.apply(branch="fix")).delivery.branch == "fix"
