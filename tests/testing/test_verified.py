@@ -278,7 +278,9 @@ async def test_a_function_with_no_regression_test_is_named(attempt):
 
 
 async def test_when_time_is_short_the_likeliest_tests_run_and_the_rest_are_counted(attempt):
-    slow = "import time, unittest\nclass T(unittest.TestCase):\n    def test(self): time.sleep(99)\n"
+    slow = (
+        "import time, unittest\nclass T(unittest.TestCase):\n    def test(self): time.sleep(99)\n"
+    )
     files = PROJECT | {f"tests/test_slow{n}.py": slow + "#" * 400_000 for n in range(5)}
     files["tests/test_mean.py"] += "#" * 50_000
     run = await attempt(repair(), files, {"project.test_seconds": 5})

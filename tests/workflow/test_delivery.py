@@ -128,7 +128,7 @@ async def test_a_patch_that_calls_uncommitted_code_makes_no_branch(run_fix, repo
 
 
 async def test_a_later_branch_is_tested_on_head_with_its_own_test_files(run_fix, repo, tmp_path):
-    test = example.FILES["tests/sub.sh"] + '. ./one.sh\n[ "$(one)" = 1 ]\n'
+    test = "set -e\n" + example.FILES["tests/sub.sh"] + '. ./one.sh\n[ "$(one)" = 1 ]\n'
     files = {"one.sh": "one() { echo 1; }\n", "tests/sub.sh": test}
     commit(repo, files)
     run = await run_fix({1: repair(WITH_TEST)}, out=tmp_path / "elsewhere")
