@@ -196,10 +196,10 @@ async def test_executions_are_counted_truly_and_halved(select, tmp_path):
             for n, patch in enumerate(patches)
         }
         selection = await select(pool, preset, UNSANDBOXED)
-        assert selection.winner == "c2"
+        assert selection.winner == {"default": "c4", "paper": "c2"}[preset]
         counts[preset] = selection.executions
         assert selection.executions == len((tmp_path / preset).read_text())
-    assert counts["paper"] == 8 * 16 + 2 * 3
+    assert counts["paper"] == 8 * 16 + 2 * 3 + 3
     assert counts["default"] <= counts["paper"] / 2
 
 

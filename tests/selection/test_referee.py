@@ -138,14 +138,15 @@ WIDER = example.repair(bug_test=example.WIDER_BUG_TEST)
         pytest.param(LONG, [NO_SUCH_SUM, DONE], 4, 2, marks=two_waves),
         pytest.param(SMALL, [SEPARATES, DONE], 4, 2, marks=two_waves),
         (example.repair(example.NARROW), [], 4, 0),
-        pytest.param(example.repair(find_tests=[GIVEUP]), [], 4, 0, marks=two_waves),
+        pytest.param(example.repair(find_tests=[GIVEUP]), [], 3, 0, marks=two_waves),
     ],
-    ids=["same", "alike", "giveup", "server", "all_fail", "separated", "disagree", "unverified"],
+    ids=["same", "alike", "giveup", "server", "all_fail", "separated", "disagree", "others_tests"],
 )
 async def test_three_are_enough_only_if_they_agree(fix, server, second, steps, ran, asked):
     run = await fix({0: {"referee": steps}, 2: second, "*": WIDER}, {"k": 4})
     assert (len(run.candidates()), len(server.of(0))) == (ran, asked)
-    assert (run.read().status, run.read().winner) == ("verified", "01")
+    status = "unverified" if NO_SUCH_SUM in steps else "verified"
+    assert (run.read().status, run.read().winner) == (status, "01")
 
 
 @two_waves

@@ -151,12 +151,11 @@ async def select(
         for name, source in sources.items():
             if isinstance(source, Path):
                 _copy_candidate(source, run.candidate(name))
+        is_file = all(isinstance(each, Path) and each.is_file() for each in sources.values())
         if in_git or base is not None:
             record.compared = await take_changes(task.repo, run, in_git, base, observer.notify)
-        # An agent's run that made no patch is a result, not a mistake of the caller's.
-        elif len(sources) == 1 and not (
-            (only := run.candidates()[0]).log.exists() or _has_changes(only)
-        ):
+        # A folder with no patch is an agent's result, but an empty file is the caller's mistake.
+        elif len(sources) == 1 and is_file and not _has_changes(only := run.candidates()[0]):
             raise InputError(f"{only.name} is empty, so there is no change to test")
         for folder in run.candidates() if set_aside else []:
             _set_aside(folder, set_aside)

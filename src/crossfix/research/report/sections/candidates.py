@@ -102,10 +102,15 @@ class Replay:
         if not results.folder:
             raise NoData("it takes the test matrices in a benchmark's folder")
         from crossfix.research.benchmarks.folder import BenchmarkFolder
+        from crossfix.runs.matrix import PROJECT
 
         matrices = {}
         for task in results.tasks.index:
-            if matrix := BenchmarkFolder(results.folder).run(task).read_matrix():
+            run = BenchmarkFolder(results.folder).run(task)
+            if matrix := run.read_matrix():
+                # The paper's rules run the project's tests on the winner alone, to verify it.
+                if (selection := run.read_selection()) and selection.rule != "agreement":
+                    matrix.tests = [test for test in matrix.tests if test.author != PROJECT]
                 names = [name for patch in matrix.patches() for name in patch.names]
                 if names and all(self._grade(task, name) is not None for name in names):
                     matrices[task] = matrix
