@@ -11,6 +11,7 @@ from crossfix.testing import Baseline, Examiner, baseline
 
 NOT_FOUND = (126, 127)
 MODEL_CHARS, SHOWN_LINES, LINE_CHARS = 3000, 14, 200
+CLEAN_UP_SECONDS = 5
 REGARDLESS = "To go on regardless, add --set preflight=false"
 Notify = Callable[[str], None]
 
@@ -27,8 +28,9 @@ async def preflight(examiner: Examiner, notify: Notify, *, sample: bool) -> Asyn
     try:
         yield "\n".join(filter(None, shown))
     finally:
-        rest.cancel()
-        await asyncio.gather(rest, return_exceptions=True)
+        # A task that is cancelled while it starts a process can be left waiting for that.
+        while rest.cancel():
+            await asyncio.wait([rest], timeout=CLEAN_UP_SECONDS)
 
 
 async def sandbox_cause(examiner: Examiner, result: Baseline) -> str | None:
